@@ -1,0 +1,24 @@
+"""Timers shared by the benchmarks."""
+
+import time
+
+
+def fastest(*sides, repeats=5, clock=time.process_time):
+    """Each callable's best time in seconds, after one warm-up call.
+
+    The sides take turns, so that a busy spell on the machine falls on all alike. The default
+    clock counts CPU time, which suits one-thread work; pass `time.perf_counter` for the rest.
+    """
+    best = [float("inf")] * len(sides)
+    for turn in range(repeats + 1):
+        for index, side in enumerate(sides):
+            start = clock()
+            side()
+            if turn:
+                best[index] = min(best[index], clock() - start)
+    return best
+
+
+def speedup(ours, peer, target, **details):
+    """One entry of `results.json`, from the two sides' seconds for the same work."""
+    return {"ratio": peer / ours, "target": target, "ours_s": ours, "peer_s": peer, **details}

@@ -1,0 +1,1 @@
+"""Market forecasts, risk figures and a report, free of look-ahead."""

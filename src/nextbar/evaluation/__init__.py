@@ -1,0 +1,1 @@
+"""Scores, tests, risk, regimes, the backtest, the audit and explanations."""

@@ -1,0 +1,1 @@
+"""One short script a pipeline stage: read, call the library, write."""
