@@ -1,0 +1,39 @@
+"""FATE-Net's network: an LSTM, a Transformer encoder, the last step and a linear head."""
+
+from torch import Tensor, nn
+
+from nextbar.models.nn.layers import LastStepEncoder
+
+
+class FateNet(nn.Module):
+    """Maps windows [batch, steps, inputs] to one number each. `heads` must divide `embed_dim`."""
+
+    def __init__(
+        self,
+        inputs: int,
+        *,
+        lstm_hidden: int,
+        lstm_layers: int,
+        embed_dim: int,
+        heads: int,
+        encoder_layers: int,
+        expansion: int,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        between_layers = dropout if lstm_layers > 1 else 0.0
+        self.lstm = nn.LSTM(inputs, lstm_hidden, lstm_layers, dropout=between_layers)
+        # The paper searches the two widths apart but names nothing that joins them.
+        self.project = nn.Linear(lstm_hidden, embed_dim)
+        self.encoder = LastStepEncoder(
+            embed_dim, heads=heads, layers=encoder_layers, expansion=expansion, dropout=dropout
+        )
+        self.head = nn.Linear(embed_dim, 1)
+
+    def encode(self, x: Tensor) -> Tensor:
+        """The final representation of eq. 16, [batch, embed_dim]."""
+        states, _ = self.lstm(x.transpose(0, 1))  # eqs. 1-8, [steps, batch, lstm_hidden]
+        return self.encoder(self.project(states).transpose(0, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.encode(x)).squeeze(-1)  # eq. 17
