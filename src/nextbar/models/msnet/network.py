@@ -1,0 +1,70 @@
+"""MSNet's network: stacked blocks of sLSTM, attention and mLSTM, the last step and a head."""
+
+import torch
+from torch import Tensor, nn
+
+from nextbar.models.msnet.attention import ATTENTIONS
+from nextbar.models.msnet.xlstm import MLSTMBlock, Norm, SLSTMBlock
+
+
+class Block(nn.Module):
+    """One layer of the stack, on [channels, steps, batch].
+
+    The attention sits between the two memories. After them, its time gate would weigh steps that
+    the forecast never reads.
+    """
+
+    def __init__(
+        self, width: int, *, heads: int, kernel: int, attention: str, dropout: float
+    ) -> None:
+        super().__init__()
+        build = ATTENTIONS[attention]
+        self.slstm = SLSTMBlock(width, heads=heads, kernel=kernel, dropout=dropout)
+        self.attention = build(width) if build else None
+        self.mlstm = MLSTMBlock(width, heads=heads, kernel=kernel, dropout=dropout)
+
+    def forward(self, x: Tensor, *, last_only: bool) -> Tensor:
+        x = self.slstm(x)
+        if self.attention is not None:
+            x = x * (1 + self.attention(x))  # eq. 15's gate, with the residual
+        return self.mlstm(x, last_only=last_only)
+
+
+class MSNet(nn.Module):
+    """Maps windows [batch, steps, inputs] to one number each.
+
+    `heads` must divide `width`, `kernel` is the length of the causal convolutions, and
+    `attention` a key of `ATTENTIONS`. With "none" this is a plain xLSTM.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        *,
+        width: int,
+        blocks: int,
+        heads: int,
+        kernel: int,
+        attention: str,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.embed = nn.Linear(inputs, width)
+        self.blocks = nn.ModuleList(
+            Block(width, heads=heads, kernel=kernel, attention=attention, dropout=dropout)
+            for _ in range(blocks)
+        )
+        self.norm = Norm(width)
+        self.head = nn.Linear(width, 1)
+
+    def encode(self, x: Tensor) -> Tensor:
+        """The activations that the output layer reads, [batch, width]."""
+        batch, steps, _ = x.shape
+        rows = x.transpose(0, 1).flatten(0, 1)
+        x = torch.addmm(self.embed.bias[:, None], self.embed.weight, rows.T).view(-1, steps, batch)
+        for depth, block in enumerate(self.blocks, start=1):
+            x = block(x, last_only=depth == len(self.blocks))
+        return self.norm(x)[:, -1].T.contiguous()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.encode(x)).squeeze(-1)
