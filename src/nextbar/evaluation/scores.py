@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from nextbar.data.levels import LEVELS, SCORED, pinball
 from nextbar.data.returns import Floats, to_return
@@ -40,15 +41,15 @@ def row_losses(origins: Origins, forecast: Floats, quantiles: Floats) -> Losses:
 def crps(quantiles: Floats, outcome: Floats) -> Floats:
     """Twice the pinball loss integrated over all levels: (n, levels), (n,) to (n,).
 
-    The table's levels are too far apart in the middle for a sum over them alone, so the
-    quantile function is joined by straight lines and each piece is cut in four.
+    The table's levels are too far apart in the middle for a sum over them alone, so each step is
+    cut in four, and the quantiles between are joined as on normal probability paper.
     """
     knots = np.array([0.0, *LEVELS, 1.0])
     edges = np.interp(np.arange(4 * len(knots) - 3) / 4, np.arange(len(knots)), knots)
     total = np.zeros(len(outcome))
     columns = np.ascontiguousarray(quantiles.T)
     for level, width in zip((edges[1:] + edges[:-1]) / 2, np.diff(edges), strict=True):
-        place = float(np.interp(level, LEVELS, np.arange(len(LEVELS))))
+        place = float(np.interp(ndtri(level), ndtri(LEVELS), np.arange(len(LEVELS))))
         below = min(int(place), len(LEVELS) - 2)
         quantile = columns[below] + (place - below) * (columns[below + 1] - columns[below])
         total += 2 * width * pinball(quantile[:, None], outcome, [level])
