@@ -1,0 +1,1 @@
+"""Price files as vendors and spreadsheets write them, read into one table of bars."""

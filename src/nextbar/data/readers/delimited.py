@@ -1,0 +1,207 @@
+"""Delimited text: its separator, its first rows, and rows of the wrong length."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+import statistics
+
+import charset_normalizer
+import polars as pl
+
+from nextbar.data.readers.errors import FileFault
+from nextbar.data.readers.names import known_roles
+from nextbar.data.readers.numbers import decimal_marks, is_number
+from nextbar.data.readers.settings import IngestSettings
+from nextbar.data.readers.times import is_time
+
+HEAD_ROWS = 60
+MAX_COLUMNS = 20_000
+_HEAD_BYTES = 2**23
+_SEPARATORS = ",;\t| "
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+# Prices are nearly all digits, too little text to tell more encodings than these apart.
+_LEGACY = ["cp1252", "gb18030"]
+_NO_TEXT = (
+    "is not text in a known encoding, nor a workbook or Parquet file. Export it as CSV, set "
+    "ingest.encoding in params.yaml, or move it out of the folder."
+)
+
+
+class DelimitedTable:
+    """CSV and its relatives, as a `Table`."""
+
+    def __init__(self, data: bytes, settings: IngestSettings) -> None:
+        self._data = _utf8(data, settings.encoding)
+        lines = _first_lines(self._data)
+        if not lines:
+            raise FileFault("is empty. Download or export it again, or remove it.")
+        self._separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark))
+        if self._separator == " ":
+            # Runs of spaces part the cells. Tabs stand in for them from here on.
+            self._data = re.sub(rb" +", b"\t", re.sub(rb"(?m)^ +", b"", self._data))
+            self._separator, lines = "\t", _first_lines(self._data)
+        cells = {row: _cells(line, self._separator) for row, line in lines.items()}
+        self.head = {row: values for row, values in cells.items() if any(values)}
+        last = list(self.head.values())[-10:]
+        self._usual_width = statistics.mode(map(len, reversed(last))) if last else 0
+        self.decimal = _decimal(last, self._separator, settings.decimal)
+
+    def body(self, start: int, width: int, texts: set[int], numbers: set[int]) -> pl.DataFrame:
+        frame = None
+        # The column where rows usually end, and one past the header, show rows of other lengths.
+        watched = {min(width, self._usual_width) - 1, width}
+        wanted = sorted(texts | numbers | watched)
+        if self.decimal == ".":
+            with contextlib.suppress(pl.exceptions.PolarsError):
+                frame = self._read(start, width, wanted, numbers - texts)
+        if frame is None or any(_loose_quotes(frame[str(position)].head(5)) for position in texts):
+            frame = self._read_text(start, width, wanted)
+        frame = frame.with_row_index("row", offset=start)
+        self._check_lengths(frame, width, str(min(watched)))
+        if width - 1 in numbers and not self._data.endswith(b"\n"):
+            frame = frame.with_columns(unfinished=pl.col("row") == pl.col("row").max())
+        return frame
+
+    def _read(self, start: int, width: int, wanted: list[int], floats: set[int]) -> pl.DataFrame:
+        schema = {str(p): pl.Float64 if p in floats else pl.String for p in range(width + 1)}
+        scan = pl.scan_csv(
+            self._data,
+            has_header=False,
+            separator=self._separator,
+            skip_lines=start - 1,
+            schema=schema,
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+        )
+        frame = scan.select(map(str, wanted)).collect()
+        # A stray quote swallows the lines up to the next one.
+        if b'"' in self._data:
+            lines = self._data.count(b"\n") + (not self._data.endswith(b"\n")) - (start - 1)
+            if frame.height != lines:
+                raise pl.exceptions.ComputeError("a quoted cell spans lines")
+        return frame
+
+    def _read_text(self, start: int, width: int, wanted: list[int]) -> pl.DataFrame:
+        if not re.search(rb' "|="', self._data):
+            with contextlib.suppress(pl.exceptions.PolarsError):
+                return self._read(start, width, wanted, set())
+        # The slow way, which takes spaces before quotes and names the row of a broken one.
+        lines = itertools.islice(io.StringIO(self._data.decode()), start - 1, None)
+        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+        rows: list[list[str | None]] = []
+        with contextlib.suppress(csv.Error):
+            for cells in reader:
+                if reader.line_num > len(rows) + 1 and not self._is_remark(cells, width):
+                    break
+                if cells and cells[-1].endswith("\n"):
+                    break
+                rows.append([cells[p] or None if p < len(cells) else None for p in wanted])
+                rows.extend([[None] * len(wanted)] * (reader.line_num - len(rows)))
+            else:
+                if self._data.rpartition(b"\n")[2].count(b'"') % 2 == 0:
+                    schema = dict.fromkeys(map(str, wanted), pl.String)
+                    return pl.DataFrame(rows, schema=schema, orient="row")
+                rows.pop()
+        raise FileFault(
+            "a quote opens here and does not close. Remove it or, if the file was cut short, "
+            "download it again.",
+            start + len(rows),
+        )
+
+    def _is_remark(self, cells: list[str], width: int) -> bool:
+        """Whether a record over several lines is one row with a line break in a cell."""
+        inner = [line for cell in cells for line in cell.split("\n")[1:]]
+        return not any(line.count(self._separator) >= width - 1 for line in inner)
+
+    def _check_lengths(self, frame: pl.DataFrame, width: int, last: str) -> None:
+        """A dated row with a cell too many or too few has its values under the wrong names."""
+        extra, end = frame[str(width)], frame[last]
+        if extra.null_count() == frame.height and not end.null_count():
+            return
+        lines = pl.Series([self._data.decode()]).str.split("\n").explode()
+        text = lines.gather(frame["row"] - 1)
+        odd = text.str.count_matches(self._separator, literal=True) + 1 != self._usual_width
+        suspects = odd | text.str.contains('"', literal=True) | (extra.str.strip_chars() != "")
+        # Where every row ends in a separator, a cell too many lands in the last, empty column.
+        named = width - (2 * end.null_count() > frame.height)
+        for row, line in zip(frame["row"].filter(suspects), text.filter(suspects), strict=True):
+            cells = _cells(line, self._separator)
+            filled = [cell for cell in cells if cell]
+            short = len(cells) <= int(last) and (len(filled) > 1 or row == len(lines))
+            long = any(cells[named if len(cells) > max(width, self._usual_width) else width :])
+            if (short or long) and any(map(is_time, filled)):
+                remedy = (
+                    "If the file was cut short, download it again; if not, complete the row."
+                    if short
+                    else "Put quotes around numbers that hold the separator, or name every column."
+                )
+                raise FileFault(f"has {len(cells)} cells for {width} columns. {remedy}", row)
+
+
+def _utf8(data: bytes, encoding: str | None) -> bytes:
+    """The text as UTF-8 with line feeds."""
+    candidates = _UNICODE + ([encoding] if encoding else _LEGACY)
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=candidates, threshold=100, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise FileFault(_NO_TEXT)
+    data = str(match).lstrip("\ufeff").encode()
+    if re.search(rb"[\0-\x08]", data[:4096]):
+        raise FileFault(_NO_TEXT)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.removesuffix(b"\x1a")
+
+
+def _first_lines(data: bytes) -> dict[int, str]:
+    """The first lines that hold more than separators, by row number."""
+    stream, lines = io.BytesIO(data), {}
+    for row, line in enumerate(iter(lambda: stream.readline(_HEAD_BYTES), b""), 1):
+        if len(line) == _HEAD_BYTES or max(map(line.count, b",;\t|")) >= MAX_COLUMNS:
+            raise FileFault(
+                f"is longer than the limit of {MAX_COLUMNS:,} columns or {_HEAD_BYTES:,} bytes. "
+                "Export the file with one bar a row.",
+                row,
+            )
+        if line.strip(b' ,;\t|"\n'):
+            lines[row] = line.decode().removesuffix("\n")
+        if len(lines) == HEAD_ROWS or stream.tell() > 4 * _HEAD_BYTES or row > 10_000:
+            break
+    return lines
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if '"' in line:
+        with contextlib.suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            return [cell.strip() for cell in cells]
+    return [cell.strip() for cell in line.split(None if separator == " " else separator)]
+
+
+def _fit(lines: dict[int, str], separator: str) -> tuple[bool, int, int]:
+    """How well a separator parts the lines: into known names, then into dates, then at all."""
+    rows = [_cells(line, separator)[:20] for line in lines.values() if separator in line]
+    if separator == " " and any(mark in list(lines.values())[len(lines) // 2] for mark in ",;\t|"):
+        return False, 0, 0
+    named = any(sum(bool(known_roles(c)) for c in row if c[:1] > "9") > 1 for row in rows[:20])
+    dated = sum(len(row) > 1 and any(map(is_time, row)) for row in rows[-5:])
+    return bool(named and dated), dated, len(rows)
+
+
+def _decimal(rows: list[list[str]], separator: str, setting: str | None) -> str | None:
+    """The mark for numbers that read both ways, such as 1.234, or None if that would be a guess."""
+    cells = [cell for row in rows for cell in row[:50]]
+    if marks := decimal_marks(cells):
+        return marks.pop() if len(marks) == 1 else setting
+    if any("," in cell and is_number(cell) for cell in cells) or separator == ";":
+        return setting
+    return "." if separator == "," else setting or "."
+
+
+def _loose_quotes(column: pl.Series) -> bool:
+    """Whether quotes were left in cells, as happens when a space stands before them."""
+    return any('"' in cell for cell in column if cell)

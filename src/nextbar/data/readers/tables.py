@@ -1,0 +1,231 @@
+"""Open a file of any supported kind as tables of cells, within the size limits."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import IO, Any, Protocol
+
+import polars as pl
+
+from nextbar.data.readers.delimited import HEAD_ROWS, DelimitedTable
+from nextbar.data.readers.errors import FileFault
+from nextbar.data.readers.settings import IngestSettings
+
+MAX_BYTES = 2**30
+MAX_WORKBOOK_BYTES = 2**28
+MAX_CELLS = 200_000_000
+MAX_SHEET_CELLS = 20_000_000
+MAX_MEMBERS = 10_000
+
+_PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
+_SUFFIXES = r"(\.(csv|tsv|tab|txt|dat|prn|xls[xmb]?|ods|parquet|pq|zip|gz|bz2|xz))+$"
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e|changelog|notes?)([-_ ].*\.txt|\.txt)?|thumbs\.db|icon\r|.*~"
+    r"|.*\.(md|rst|pdf|docx?|html?|png|jpe?g|svg|json|ya?ml|toml|ini|py|ipynb|r|sh|dvc|log|lock"
+    r"|bak|tmp|part|crdownload|checksum|sha256|md5)|.*:zone\.identifier"
+)
+# zipfile raises RuntimeError for a password and NotImplementedError, its child, for a method.
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError)
+
+
+class Table(Protocol):
+    """A grid of cells whose header is not yet known."""
+
+    @property
+    def head(self) -> dict[int, list[str]]:
+        """The first rows that are not blank, as stripped text, by row number."""
+
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark of numbers that read both ways, if it is known."""
+
+    def body(self, start: int, width: int, texts: set[int], numbers: set[int]) -> pl.DataFrame:
+        """`row` and the wanted columns, named by position, from row `start` on.
+
+        `width` is the header's. Columns are text or, where nothing is lost by it, already typed.
+        """
+
+
+@dataclass(frozen=True)
+class FrameTable:
+    """A sheet or a Parquet file."""
+
+    head: dict[int, list[str]]
+    cells: pl.DataFrame
+    decimal: str | None = "."
+
+    def body(self, start: int, width: int, texts: set[int], numbers: set[int]) -> pl.DataFrame:
+        return self.cells.select("row", *map(str, texts | numbers)).filter(pl.col("row") >= start)
+
+
+def is_data(path: PurePath) -> bool:
+    """Whether a relative path may hold prices: it is not hidden, a lock file or a document."""
+    hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
+    return not hidden and not _NOT_DATA.fullmatch(path.name.lower())
+
+
+def stem(name: str) -> str:
+    """A file's name without the suffixes of its format: `000858.SZ.csv.gz` is `000858.SZ`."""
+    return re.sub(_SUFFIXES, "", name, flags=re.IGNORECASE) or name
+
+
+def open_file(path: Path, settings: IngestSettings) -> Iterator[tuple[str, dict[str, Table]]]:
+    """Yield each archive member's name ("" if there is just one) and its tables by sheet name.
+
+    The content tells the kind of file, as a download's suffix is often wrong.
+    """
+    try:
+        _within(path.stat().st_size, MAX_BYTES, "bytes")
+        data = path.read_bytes()
+    except OSError as error:
+        raise FileFault(f"cannot be opened ({error.strerror}). Check the path.") from None
+    try:
+        for name, content in _unpack(data):
+            yield name, _tables(content, settings)
+    except (*_DAMAGE, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
+        raise _damaged(error) from None
+
+
+def _damaged(error: Exception) -> FileFault:
+    reason = str(error).partition("\n")[0][:100]
+    return FileFault(
+        f"is damaged, cut short or locked with a password ({reason}). Download or export it again."
+    )
+
+
+def _within(size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        raise FileFault(
+            f"holds more than the limit of {limit:,} {unit}. Split it into smaller files, or "
+            "remove the rows and columns that are not needed."
+        )
+
+
+def _unpack(data: bytes) -> Iterator[tuple[str, bytes]]:
+    packer = next((p for magic, p in _PACKERS.items() if data.startswith(magic)), None)
+    if packer:
+        with packer.open(io.BytesIO(data)) as stream:
+            yield "", _read_within_limit(stream)
+    elif data.startswith(b"PK\x03\x04") and not _is_workbook(data):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _within(len(archive.infolist()), MAX_MEMBERS, "files")
+            members = [
+                member
+                for member in sorted(archive.infolist(), key=lambda member: member.filename)
+                if not member.is_dir() and is_data(PurePath(member.filename))
+            ]
+            if not members:
+                raise FileFault("is an archive with no price file in it. Remove it.")
+            _within(sum(member.file_size for member in members), MAX_BYTES, "bytes unpacked")
+            for member in members:
+                with archive.open(member) as stream:
+                    yield member.filename if len(members) > 1 else "", _read_within_limit(stream)
+    else:
+        yield "", data
+
+
+def _read_within_limit(stream: IO[bytes]) -> bytes:
+    content = io.BytesIO()
+    while chunk := stream.read(2**22):
+        _within(content.tell() + len(chunk), MAX_BYTES, "bytes unpacked")
+        content.write(chunk)
+    return content.getvalue()
+
+
+def _is_workbook(data: bytes) -> bool:
+    if not data.startswith(b"PK\x03\x04"):
+        return data.startswith(b"\xd0\xcf\x11\xe0")
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))
+
+
+def _tables(data: bytes, settings: IngestSettings) -> dict[str, Table]:
+    if data.startswith(b"PAR1"):
+        return {"": _parquet(data)}
+    if _is_workbook(data):
+        return _sheets(data)
+    return {"": DelimitedTable(data, settings)}
+
+
+def _head(cells: pl.DataFrame) -> dict[int, list[str]]:
+    text = cells.head(20 * HEAD_ROWS).select(
+        "row", pl.exclude("row").cast(pl.String).str.strip_chars().fill_null("")
+    )
+    rows = [(row, list(values)) for row, *values in text.iter_rows() if any(values)]
+    return dict(rows[:HEAD_ROWS])
+
+
+def _numbered(frame: pl.DataFrame) -> pl.DataFrame:
+    columns = [column.alias(str(position)) for position, column in enumerate(frame)]
+    return pl.DataFrame(columns).with_row_index("row", offset=1)
+
+
+def _parquet(data: bytes) -> FrameTable:
+    scan = pl.scan_parquet(io.BytesIO(data))
+    schema = scan.collect_schema()
+    names = [
+        n for n, t in schema.items() if not t.is_nested() and t not in (pl.Binary, pl.Duration)
+    ]
+    _within(scan.select(pl.len()).collect().item() * len(names), MAX_CELLS, "cells")
+    frame = scan.collect().select(pl.selectors.by_name(names))
+    cells = _numbered(frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String}))
+    # pandas writes yfinance's two header levels as one name: "('Close', 'AAPL')".
+    pairs = [re.fullmatch(r"\('(.*)', '(.*)'\)", name) for name in names]
+    header = {0: [pair[1] if pair else name for pair, name in zip(pairs, names, strict=True)]}
+    if any(pairs):
+        header = {-1: header[0], 0: [pair[2] if pair else "Ticker" for pair in pairs]}
+    return FrameTable(header | _head(cells), cells)
+
+
+def _sheets(data: bytes) -> dict[str, Table]:
+    import fastexcel
+
+    if data.startswith(b"PK"):
+        _check_workbook(data)
+    tables: dict[str, Table] = {}
+    try:
+        book = fastexcel.read_excel(data)
+        for name in book.sheet_names:
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            if not sheet.width or sheet.visible != "visible":
+                continue
+            text = _numbered(sheet.to_polars())
+            # The text of a number is rounded to nine places, which a small price cannot spare.
+            floats = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
+            cells = text.with_columns(
+                pl.when(pl.col(exact.name).cast(pl.Float64, strict=False) != exact)
+                .then(exact.cast(pl.String))
+                .otherwise(pl.col(exact.name))
+                .alias(exact.name)
+                for exact in _numbered(floats.to_polars()).drop("row")
+            )
+            tables[name] = FrameTable(_head(cells), cells)
+    except fastexcel.FastExcelError as error:
+        raise _damaged(error) from None
+    return tables
+
+
+def _check_workbook(data: bytes) -> None:
+    """Refuse a workbook too large to load: a sheet takes memory for its empty cells too."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        _within(size, MAX_WORKBOOK_BYTES, "bytes unpacked")
+        for name in archive.namelist():
+            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+                xml = archive.read(name)
+                # Only a cell with a value counts, not one that is merely formatted.
+                filled = re.findall(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>', xml)
+                letters = max({column for column, _ in filled}, key=_column_number, default=b"")
+                rows = max((int(row) for _, row in filled), default=0)
+                _within(_column_number(letters) * rows, MAX_SHEET_CELLS, "cells in a sheet")
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
