@@ -22,7 +22,7 @@ SPECTRUM = ("alpha_0", "width", "asymmetry")
 
 
 class Settings(FamilySettings):
-    window: int = Field(256, ge=16, le=1_048_576)
+    window: int = Field(256, ge=16, le=131_072)
     scales: tuple[int, ...] | None = Field(None, max_length=128)
     q: tuple[Annotated[float, Field(ge=-10, le=10)], ...] = Field(Q, min_length=1, max_length=128)
     order: int = Field(1, ge=1, le=5)
@@ -68,7 +68,10 @@ def history(settings: Settings) -> int:
 
 
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
-    names, values = _features(as_series(bars["ret"].to_numpy()), settings)
+    # Interpolated returns are almost equal, which negative q would read as an extreme calm.
+    # As zeros they are a halt, and their segments are left out.
+    returns = np.where(bars["filled"].to_numpy(), 0.0, bars["ret"].to_numpy())
+    names, values = _features(as_series(returns), settings)
     varying = [name != "tau_0" for name in names]  # τ(0) is −1 by definition
     return to_frame(list(itertools.compress(names, varying)), values[varying])
 
@@ -85,7 +88,7 @@ def _features(x: Floats, settings: Settings) -> tuple[list[str], Floats]:
     names = [*(f"{kind}_{value:g}" for kind in ("h", "tau") for value in q.tolist()), *SPECTRUM]
     sizes = _sizes(settings.window, settings.scales, settings.order)
     kernel = functools.partial(_kernel, settings.window, sizes, q, settings.order)
-    return names, roll(kernel, x, settings.window, len(names))
+    return names, roll(kernel, x, settings.window, len(names), chunks_a_task=16)
 
 
 @functools.lru_cache(maxsize=16)
@@ -108,7 +111,7 @@ def _plan(sizes: tuple[int, ...], order: int) -> list[tuple[Floats, float]]:
             for lower in trends[:degree]:
                 trend -= (trend * lower).sum() * lower
             trend /= np.sqrt((trend**2).sum())
-        plan.append((trends, float(weight)))
+        plan.append((trends.astype(np.float64), float(weight)))
     return plan
 
 

@@ -8,6 +8,7 @@ numba does not notice an edit to a compiled function in another file, so kernels
 Python and never call across modules.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -21,12 +22,14 @@ from nextbar.core.parallel import parallel_map
 from nextbar.core.settings import Section, parse_section
 
 Floats = NDArray[np.float64]
+Kernel = Callable[[Floats], Floats]
 S = TypeVar("S", bound=Section)
 
 # A variance below this share of the mean square is rounding noise around a constant.
 FLAT = 1e-20
 # Tenth powers of larger values overflow.
 LARGEST = 1e25
+# Windows in one call of a kernel, so that its arrays stay in the processor's cache.
 CHUNK = 1024
 
 
@@ -55,22 +58,36 @@ def as_series(x: ArrayLike) -> Floats:
     return series
 
 
-def roll(kernel: Callable[[Floats], Floats], x: Floats, window: int, columns: int) -> Floats:
-    """`kernel` on each trailing window: [columns, len(x)], NaN where one is short or has a NaN."""
+def roll(kernel: Kernel, x: Floats, window: int, columns: int, chunks_a_task: int = 1) -> Floats:
+    """`kernel` on each trailing window: [columns, len(x)], NaN where one is short or has a NaN.
+
+    A quick kernel needs several `chunks_a_task` to repay the handing out of a task.
+    """
     values = np.full((columns, len(x)), np.nan)
     if len(x) < window:
         return values
     missing = np.isnan(x)
     x = np.where(missing, 0.0, x)
-    step = max(CHUNK, window)
-    ends = range(window - 1, len(x), step)
-    stretches = [x[end - window + 1 : end + step] for end in ends]
-    for end, block in zip(ends, parallel_map(kernel, stretches, threads=True), strict=True):
-        values[:, end : end + step] = block
+    task = functools.partial(_run_chunks, kernel, window)
+    done = window - 1
+    for blocks in parallel_map(task, _cut(x, window, chunks_a_task), threads=True):
+        for block in blocks:
+            values[:, done : done + block.shape[1]] = block
+            done += block.shape[1]
     if missing.any():
         seen = np.concatenate([[0], np.cumsum(missing)])
         values[:, window - 1 :][:, seen[window:] > seen[:-window]] = np.nan
     return values
+
+
+def _cut(x: Floats, window: int, chunks: int) -> list[Floats]:
+    """Overlapping stretches that hold each window once."""
+    step = chunks * max(CHUNK, window)
+    return [x[at : at + step + window - 1] for at in range(0, len(x) - window + 1, step)]
+
+
+def _run_chunks(kernel: Kernel, window: int, x: Floats) -> list[Floats]:
+    return [kernel(stretch) for stretch in _cut(x, window, 1)]
 
 
 def to_frame(names: Sequence[str], values: Floats) -> pl.DataFrame:

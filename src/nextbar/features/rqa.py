@@ -78,7 +78,7 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
 
 def _features(x: Floats, settings: Settings) -> pl.DataFrame:
     kernel = functools.partial(_kernel, settings)
-    return to_frame(COLUMNS, roll(kernel, x, settings.window, len(COLUMNS)))
+    return to_frame(COLUMNS, roll(kernel, x, settings.window, len(COLUMNS), chunks_a_task=2))
 
 
 def _kernel(settings: Settings, x: Floats) -> Floats:
@@ -94,9 +94,11 @@ def _kernel(settings: Settings, x: Floats) -> Floats:
     return values
 
 
-@intrinsic
-def _popcount(context: Any, word: Any) -> Any:
+def _count_bits(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+_popcount: Any = intrinsic(_count_bits)
 
 
 @njit(cache=True, nogil=True)
@@ -136,7 +138,7 @@ def _pack(block: Floats, n: int, limit: float, matrix: Words) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _erode(source: Words, n: int, diagonal: bool, target: Words) -> int:
+def _erode(source: Words, n: int, diagonal: np.bool_, target: Words) -> int:
     """Shorten each diagonal or vertical line by a point, and count the points left."""
     size, points = len(source) - n - 2, 0
     below, beside = source[1:], source[n + 2 :]
@@ -153,7 +155,7 @@ def _erode(source: Words, n: int, diagonal: bool, target: Words) -> int:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _lines(
-    matrix: Words, n: int, diagonal: bool, points: int, scratch: Words, measures: Floats
+    matrix: Words, n: int, diagonal: np.bool_, points: int, scratch: Words, measures: Floats
 ) -> int:
     """Measure one direction's lines, and return how many there are, single points included.
 
@@ -205,6 +207,7 @@ def _scan(
         for w in range((n + 63) // 64):
             oldest += _popcount(matrix[w * (n + 1)])
             newest += _popcount(matrix[w * (n + 1) + n - 1])
+        # With a literal True or False, numba would compile `_lines` twice.
         verticals = _lines(matrix, n, np.bool_(False), points, scratch, row[5:])
         for i in range(n):
             at, bit = uint64(i // 64 * (n + 1) + i), uint64(1) << uint64(i % 64)

@@ -17,11 +17,12 @@ from nextbar.features.rolling import Floats, arguments, as_series, moments, roll
 # Where bands 2, 3 and 4 begin, in cycles a bar.
 BAND_EDGES = (1 / 16, 1 / 8, 1 / 4)
 COLUMNS = ("centroid", "entropy", "dominant", "band_1", "band_2", "band_3", "band_4", "power")
+_LONGEST_SEGMENT = 1024
 
 
 class Settings(FamilySettings):
-    window: int = Field(256, ge=8, le=65_536)
-    segment: int | None = Field(None, ge=4, le=2048)
+    window: int = Field(256, ge=8, le=8192)
+    segment: int | None = Field(None, ge=4, le=_LONGEST_SEGMENT)
 
     @model_validator(mode="after")
     def _consistent(self) -> "Settings":
@@ -32,7 +33,7 @@ class Settings(FamilySettings):
     @property
     def length(self) -> int:
         """Points in a segment."""
-        return self.segment or min(max(self.window // 4, 8), 2048)
+        return self.segment or min(max(self.window // 4, 8), _LONGEST_SEGMENT)
 
     @property
     def step(self) -> int:
@@ -44,14 +45,14 @@ def rolling_welch(x: ArrayLike, window: int = 256, segment: int | None = None) -
     """Spectral features of each trailing window of `x`, null until it fills.
 
     The spectrum is `scipy.signal.welch(points, nperseg=segment)`: Hann taper, half overlap, each
-    segment's mean removed, one-sided. `segment` defaults to a quarter of the window.
+    segment's mean removed, one-sided.
+    `segment` defaults to a quarter of the window, from 8 to 1024.
 
     Columns: `centroid` and `dominant` in cycles a point, `entropy` from 0 to 1, `band_1` to
     `band_4` as shares of the total `power`. A flat window has no power and an even spectrum.
     """
     settings = arguments(Settings, "rolling_welch", window=window, segment=segment)
-    kernel = functools.partial(_kernel, settings)
-    return to_frame(COLUMNS, roll(kernel, as_series(x), settings.window, len(COLUMNS)))
+    return to_frame(COLUMNS, _features(as_series(x), settings))
 
 
 def history(settings: Settings) -> int:
@@ -61,9 +62,13 @@ def history(settings: Settings) -> int:
 
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
     whole = settings.model_copy(update={"window": history(settings), "segment": settings.length})
-    kernel = functools.partial(_kernel, whole)
-    values = roll(kernel, as_series(bars["ret"].to_numpy()), whole.window, len(COLUMNS))
+    values = _features(as_series(bars["ret"].to_numpy()), whole)
     return to_frame(COLUMNS[:-1], values[:-1])  # `power` has units
+
+
+def _features(x: Floats, settings: Settings) -> Floats:
+    kernel = functools.partial(_kernel, settings)
+    return roll(kernel, x, settings.window, len(COLUMNS), chunks_a_task=64)
 
 
 @functools.lru_cache(maxsize=16)
