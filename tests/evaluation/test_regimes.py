@@ -72,7 +72,7 @@ def test_baselines_are_filtered_and_see_turbulence(name):
     assert regimes.alarm_at(full[800:], turbulent, 0.05)[turbulent].mean() > 0.3
 
 
-def test_no_baseline_is_earlier_at_the_same_false_alarm_rate():
+def test_no_baseline_is_earlier_on_simulated_bars():
     table = score([asset("a", 4000, 1000)], seed=7)
     assert table["truth"].n_unique() == 3
     for rows in table.filter(pl.col("detector") != "nextbar_state").partition_by("truth"):

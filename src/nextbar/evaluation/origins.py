@@ -40,7 +40,7 @@ class Origins:
 
     def totals(self, values: Floats, rows: Indices | slice = slice(None)) -> Floats:
         """Each asset's sum of `values` over `rows`."""
-        return np.bincount(self.asset_index[rows], values[rows], len(self.assets))
+        return np.bincount(self.asset_index[rows], values[rows], len(self.assets)).astype(float)
 
 
 def scored_rows(forecasts: pl.LazyFrame, model: str) -> pl.LazyFrame:

@@ -82,7 +82,7 @@ def traffic_light(breached: Flags) -> str:
 
 def coverage(tails: dict[int, Tail], rows: Indices | slice) -> Figures:
     """Breach rates, and the depth of the breaches over the depth that was forecast for them."""
-    figures = {}
+    figures: Figures = {}
     for name, tail in tails.items():
         breached = tail.breached[rows]
         figures[f"var{name}_rate"] = share(breached.sum(), len(breached))
@@ -94,7 +94,7 @@ def coverage(tails: dict[int, Tail], rows: Indices | slice) -> Figures:
 
 def risk_tests(tails: dict[int, Tail], chain: Indices) -> Figures:
     """The p-values of one asset's tests, on its `chain` of non-overlapping rows."""
-    figures = {}
+    figures: Figures = {}
     for name, tail in tails.items():
         breached = tail.breached[chain]
         rate, clustering = kupiec(breached, tail.probability), independence(breached)

@@ -42,7 +42,7 @@ def loss_series(origins: Origins, clock: Clock, loss: Floats, baseline: Floats) 
     """
     totals = origins.totals(baseline)
     weight = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
-    return np.bincount(clock.tick, loss * weight[origins.asset_index])
+    return np.bincount(clock.tick, loss * weight[origins.asset_index]).astype(float)
 
 
 def diebold_mariano(difference: Floats, overlap: int) -> tuple[float, float]:

@@ -29,7 +29,7 @@ _QUIET, _QUIET_BARS = 0.2, 3
 
 
 class Settings(FamilySettings):
-    window: int = Field(1200, ge=120, le=100_000)
+    window: int = Field(default=1200, ge=120, le=100_000)
 
 
 def history(settings: Settings) -> int:
