@@ -15,7 +15,7 @@ from nextbar.data.readers.times import add_clock, parse_times, settle_times
 
 @dataclass(frozen=True)
 class Reading:
-    """One table's `asset, time, row` and the values it has, with what was passed over or assumed."""
+    """One table's `asset, time, row` and the values it has, and what was skipped or assumed."""
 
     bars: pl.DataFrame
     skipped: int

@@ -192,7 +192,7 @@ def _merge(asset: str, pieces: list[_Piece]) -> tuple[pl.DataFrame, list[tuple[o
         [piece.bars.with_columns(piece=pl.lit(index)) for index, piece in enumerate(pieces)],
         how="diagonal",
     ).sort("time", pl.col("close").is_null(), maintain_order=True)
-    # A row with no close is a gap between two closes, and nothing before the first or after the last.
+    # A row with no close marks a gap, which it can only be between two closes.
     priced = pl.col("time").filter(pl.col("close").is_not_null())
     inside = stacked.filter(pl.col("time").is_between(priced.min(), priced.max()))
     bars = inside if _increases(inside["time"]) else _collapse(asset, inside, pieces)

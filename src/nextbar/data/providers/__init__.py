@@ -1,0 +1,1 @@
+"""Snapshots of prices from Yahoo, Alpha Vantage and CoinGecko."""
