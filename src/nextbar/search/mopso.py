@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nextbar.core.errors import NextbarError
-from nextbar.search.swarm import ATTRACTION, INERTIA, Array, Box, Objective, Swarm, score
+from nextbar.search.swarm import Array, Box, Objective, Swarm, score
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ def mopso(
     particles: int,
     iterations: int,
     patience: int = 10,
-    inertia: float = INERTIA,
-    cognitive: float = ATTRACTION,
-    social: float = ATTRACTION,
+    inertia: float = 0.4,
+    cognitive: float = 1.5,
+    social: float = 1.5,
     archive_size: int = 100,
     seed: int,
     start: ArrayLike | None = None,
@@ -117,12 +117,8 @@ def _score(objective: Objective, positions: Array) -> Array:
 
 
 def _mutate(rng: np.random.Generator, swarm: Swarm, stalled: NDArray[np.bool_]) -> None:
-    """Redraw one coordinate of each stalled particle, and of one in ten of the others.
-
-    A particle that leads itself would repeat its trial, and a coordinate on which the whole
-    swarm agrees would never move again.
-    """
-    rows = np.flatnonzero(stalled | (rng.random(len(stalled)) < 0.1))
+    """Redraw one coordinate of each particle that did not move, or it would repeat its trial."""
+    rows = np.flatnonzero(stalled)
     columns = rng.integers(swarm.positions.shape[1], size=len(rows))
     redrawn = swarm.box.populate(rng, len(rows))
     swarm.positions[rows, columns] = redrawn[np.arange(len(rows)), columns]

@@ -5,6 +5,10 @@ from numpy.typing import ArrayLike
 
 from nextbar.search.swarm import Box, Budget, Minimum, Objective, Swarm
 
+# The constriction values, the usual choice for a single-objective swarm.
+_INERTIA = 0.7298
+_ATTRACTION = 1.49618
+
 
 def pso(
     objective: Objective,
@@ -28,7 +32,7 @@ def pso(
     positions = box.populate(rng, population, start, sigma)
     swarm = Swarm(box, positions, budget.score(positions))
     while not budget.spent:
-        swarm.fly(rng, budget.best)
+        swarm.fly(rng, budget.best, _INERTIA, _ATTRACTION, _ATTRACTION)
         values = budget.score(swarm.positions)
         swarm.remember(values, values <= swarm.best_scores)
     return budget.result()

@@ -9,10 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[np.float64]
 Objective = Callable[[Array], ArrayLike]
 
-# Clerc and Kennedy's constriction values, the usual choice for a particle swarm.
-INERTIA = 0.7298
-ATTRACTION = 1.49618
-
 
 class Box:
     """The bounds of a search, one pair a dimension."""
@@ -122,9 +118,9 @@ class Swarm:
         self,
         rng: np.random.Generator,
         leaders: Array,
-        inertia: float = INERTIA,
-        cognitive: float = ATTRACTION,
-        social: float = ATTRACTION,
+        inertia: float,
+        cognitive: float,
+        social: float,
     ) -> None:
         """One step of FATE-Net eqs. 20-21. A particle that meets a wall stops there."""
         own, shared = rng.random((2, *self.positions.shape))
