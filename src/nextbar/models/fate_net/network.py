@@ -1,5 +1,6 @@
 """FATE-Net's network: an LSTM, a Transformer encoder, the last step and a linear head."""
 
+import torch
 from torch import Tensor, nn
 
 from nextbar.models.nn.layers import LastStepEncoder
@@ -23,6 +24,10 @@ class FateNet(nn.Module):
         super().__init__()
         between_layers = dropout if lstm_layers > 1 else 0.0
         self.lstm = nn.LSTM(inputs, lstm_hidden, lstm_layers, dropout=between_layers)
+        # Most inputs are noise. From small input weights a weak signal is found before the rest
+        # is memorised.
+        with torch.no_grad():
+            self.lstm.get_parameter("weight_ih_l0").mul_(0.1)
         # The paper searches the two widths apart but names nothing that joins them.
         self.project = nn.Linear(lstm_hidden, embed_dim)
         self.encoder = LastStepEncoder(

@@ -161,14 +161,18 @@ class TripletAttention(nn.Module):
         self.time_conv = nn.Conv1d(2, 1, 7, padding=3, bias=False)
         self.channel_conv = nn.Conv1d(2, 1, 7, padding=3, bias=False)
         # The third branch pools an image's other side, which for a series has length one.
-        self.plane_conv = nn.Conv2d(1, 1, 7, padding=3, bias=False)
+        self.plane_taps = nn.Parameter(torch.empty(7, 7).uniform_(-1 / 7, 1 / 7))
         self.norms = nn.ModuleList(BatchNorm(1) for _ in range(3))
 
     def forward(self, x: Tensor) -> Tensor:
+        batch = x.shape[2]
+        # With samples as the groups, torch's fast depthwise kernel reads this layout as it is.
+        taps = self.plane_taps.expand(batch, 1, 7, 7)
+        planes = x.unsqueeze(0).permute(0, 3, 1, 2)
         branches = (  # each [batch, channels or 1, steps or 1]
             self.time_conv(_max_and_mean(x, 0)),
             self.channel_conv(_max_and_mean(x, 1)).mT,
-            self.plane_conv(x.permute(2, 0, 1).unsqueeze(1).contiguous()).squeeze(1),
+            functional.conv2d(planes, taps, padding=3, groups=batch).squeeze(0),
         )
         time, channel, plane = (
             torch.sigmoid(norm(branch.permute(1, 2, 0)))

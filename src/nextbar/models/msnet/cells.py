@@ -1,4 +1,4 @@
-"""The sLSTM and mLSTM cells of xLSTM (Beck et al. 2024), and the convolution that feeds them.
+"""The sLSTM and mLSTM cells of xLSTM (Beck et al. 2024), with their convolution and norm.
 
 Tensors end in [steps, batch]. Float32 on a CPU goes through the compiled kernels; any other
 device, and float64, through plain torch.
@@ -50,7 +50,7 @@ def mlstm(query: Tensor, key: Tensor, value: Tensor, i: Tensor, f: Tensor) -> Te
     [heads, steps, batch]. `query` covers every step or only the last, which takes linear time.
     """
     size, asked = query.shape[1:3]
-    with torch.autocast(query.device.type, enabled=False):
+    with torch.autocast("cuda" if query.is_cuda else "cpu", enabled=False):
         precise = torch.promote_types(query.dtype, torch.float32)
         query, key, value, i, f = (part.to(precise) for part in (query, key, value, i, f))
         log_forgotten = functional.logsigmoid(f).cumsum(1)
@@ -94,6 +94,14 @@ def conv_silu_torch(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     padded = functional.pad(x.permute(2, 0, 1), (weight.shape[1] - 1, 0))
     mixed = functional.conv1d(padded, weight.unsqueeze(1), bias, groups=len(weight))
     return functional.silu(mixed).permute(1, 2, 0).contiguous()
+
+
+def layer_norm(x: Tensor, weight: Tensor) -> Tensor:
+    """Standardise `x` [groups, size, columns] along its size; scale by `weight` [groups, size]."""
+    x = x.to(weight.dtype)
+    if _compiled(weight):
+        return _CompiledNorm.apply(x, weight)
+    return functional.layer_norm(x.mT, weight.shape[1:], eps=kernels.EPSILON).mT * weight[..., None]
 
 
 def _compiled(weight: Tensor) -> bool:
@@ -142,3 +150,21 @@ class _CompiledConv(torch.autograd.Function):
         d_sum, d_x, d_weight = slope * d_out, x.new_zeros(x.shape), x.new_zeros(weight.shape)
         _run(kernels.conv_backward, d_sum, x, weight, d_x, d_weight)
         return d_x, d_weight, d_sum.sum((1, 2))
+
+
+class _CompiledNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        out, moments = x.new_empty(x.shape), x.new_zeros(2, len(x), x.shape[2])
+        _run(kernels.norm_forward, x, weight, out, moments)
+        ctx.save_for_backward(x, weight, moments)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:
+        x, weight, moments = ctx.saved_tensors
+        d_x, d_weight = x.new_empty(x.shape), x.new_empty(weight.shape)
+        sums = torch.zeros_like(moments)
+        _run(kernels.norm_backward, d_out, x, weight, moments, d_x, d_weight, sums)
+        return d_x, d_weight

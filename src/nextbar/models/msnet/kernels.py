@@ -1,4 +1,4 @@
-"""Compiled CPU kernels for the sLSTM recurrence and the causal convolution, both directions.
+"""Compiled CPU kernels for the sLSTM, the causal convolution and the norm, in both directions.
 
 Arrays are float32 with the batch last, so every inner loop runs over independent samples and
 becomes vector instructions. A call to libm would prevent that, hence the `_exp` and `_log1p` here.
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 F = np.float32
+EPSILON = 1e-5  # added to the variance in a norm
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 _reduction = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
@@ -169,3 +170,57 @@ def conv_backward(d_sum: Floats, x: Floats, weight: Floats, d_x: Floats, d_weigh
                 total += later[i] * earlier[i]
                 d_earlier[i] += w * later[i]
             d_weight[c, taps - 1 - lag] += total
+
+
+@_kernel
+def norm_forward(x: Floats, weight: Floats, out: Floats, moments: Floats) -> None:
+    """Fill `out` with the layer norm of `x` [groups, size, columns].
+
+    `moments` [2, groups, columns] comes as zeros and leaves as the mean and inverse deviation.
+    """
+    groups, size, columns = x.shape
+    share = F(1 / size)
+    for g in range(groups):
+        for c in range(size):
+            for n in range(columns):
+                moments[0, g, n] += share * x[g, c, n]
+        for c in range(size):
+            for n in range(columns):
+                centred = x[g, c, n] - moments[0, g, n]
+                moments[1, g, n] += centred * centred
+        for n in range(columns):
+            moments[1, g, n] = F(1) / np.sqrt(share * moments[1, g, n] + F(EPSILON))
+        for c in range(size):
+            w = weight[g, c]
+            for n in range(columns):
+                out[g, c, n] = w * (x[g, c, n] - moments[0, g, n]) * moments[1, g, n]
+
+
+@_reduction
+def norm_backward(
+    d_out: Floats,
+    x: Floats,
+    weight: Floats,
+    moments: Floats,
+    d_x: Floats,
+    d_weight: Floats,
+    sums: Floats,
+) -> None:
+    """Fill `d_x` and `d_weight`. `sums` is scratch space: zeros, shaped as `moments`."""
+    groups, size, columns = x.shape
+    for g in range(groups):
+        for c in range(size):
+            w, total = weight[g, c] / F(size), F(0)
+            for n in range(columns):
+                d = d_out[g, c, n]
+                aligned = d * (x[g, c, n] - moments[0, g, n]) * moments[1, g, n]
+                total += aligned
+                sums[0, g, n] += w * d
+                sums[1, g, n] += w * aligned
+            d_weight[g, c] = total
+        for c in range(size):
+            w = weight[g, c]
+            for n in range(columns):
+                standard = (x[g, c, n] - moments[0, g, n]) * moments[1, g, n]
+                free = w * d_out[g, c, n] - sums[0, g, n] - standard * sums[1, g, n]
+                d_x[g, c, n] = free * moments[1, g, n]

@@ -1,17 +1,18 @@
-"""MSNet's network: stacked blocks of sLSTM, attention and mLSTM, the last step and a head."""
+"""MSNet's network: stacked blocks of convolution, sLSTM, attention and mLSTM, then a head."""
 
 import torch
 from torch import Tensor, nn
 
 from nextbar.models.msnet.attention import ATTENTIONS
-from nextbar.models.msnet.xlstm import MLSTMBlock, Norm, SLSTMBlock
+from nextbar.models.msnet.xlstm import CausalConv, MLSTMBlock, Norm, SLSTMBlock
 
 
 class Block(nn.Module):
     """One layer of the stack, on [channels, steps, batch].
 
-    The attention sits between the two memories. After them, its time gate would weigh steps that
-    the forecast never reads.
+    The convolution that the paper puts between layers is the one ungated path from the last few
+    steps to the head. The attention sits between the two memories: after them, its time gate
+    would weigh steps that the forecast never reads.
     """
 
     def __init__(
@@ -19,12 +20,13 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         build = ATTENTIONS[attention]
+        self.conv = CausalConv(width, kernel)
         self.slstm = SLSTMBlock(width, heads=heads, kernel=kernel, dropout=dropout)
         self.attention = build(width) if build else None
         self.mlstm = MLSTMBlock(width, heads=heads, kernel=kernel, dropout=dropout)
 
     def forward(self, x: Tensor, *, last_only: bool) -> Tensor:
-        x = self.slstm(x)
+        x = self.slstm(x + self.conv(x))
         if self.attention is not None:
             x = x * (1 + self.attention(x))  # eq. 15's gate, with the residual
         return self.mlstm(x, last_only=last_only)
@@ -56,6 +58,12 @@ class MSNet(nn.Module):
         )
         self.norm = Norm(width)
         self.head = nn.Linear(width, 1)
+        # Most inputs are noise. Starting nearly deaf to all of them, and near a forecast of no
+        # change, the network finds a weak signal before it has memorised the rest.
+        with torch.no_grad():
+            self.embed.weight *= 0.1
+            self.head.weight *= 0.1
+            self.head.bias.zero_()
 
     def encode(self, x: Tensor) -> Tensor:
         """The activations that the output layer reads, [batch, width]."""

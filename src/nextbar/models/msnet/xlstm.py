@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nextbar.models.msnet.cells import conv_silu, mlstm, slstm
+from nextbar.models.msnet.cells import conv_silu, layer_norm, mlstm, slstm
 from nextbar.models.nn.layers import Dropout
 
 
@@ -34,10 +34,8 @@ class Norm(nn.Module):
         self.weight = nn.Parameter(torch.ones(channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        grouped = x.to(self.weight.dtype).reshape(self.groups, -1, *x.shape[-2:])
-        centred = grouped - grouped.mean(1, keepdim=True)
-        scale = torch.rsqrt((centred * centred).mean(1, keepdim=True) + 1e-5)
-        return (centred * scale).flatten(0, 1) * self.weight[:, None, None]
+        weight = self.weight.view(self.groups, -1)
+        return layer_norm(x.reshape(*weight.shape, -1), weight).reshape(-1, *x.shape[-2:])
 
 
 class CausalConv(nn.Module):
