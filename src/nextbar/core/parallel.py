@@ -9,6 +9,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from nextbar.core.errors import NextbarError
@@ -42,7 +43,7 @@ def parallel_map(
     data, as a cluster's workers share no disk.
     """
     address = os.environ.get("NEXTBAR_SCHEDULER")
-    if len(tasks) < 2 or getattr(_thread, "in_task", False) or (not address and workers() == 1):
+    if len(tasks) < 2 or getattr(_thread, "serial", False) or (not address and workers() == 1):
         yield from map(function, tasks)
         return
 
@@ -77,12 +78,19 @@ def exit_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _run_task(function: Callable[[T], R], task: T) -> R:
-    _thread.in_task = True
+@contextmanager
+def serially() -> Iterator[None]:
+    """Keep this thread's `parallel_map` calls in the thread."""
+    before, _thread.serial = getattr(_thread, "serial", False), True
     try:
-        return function(task)
+        yield
     finally:
-        _thread.in_task = False
+        _thread.serial = before
+
+
+def _run_task(function: Callable[[T], R], task: T) -> R:
+    with serially():
+        return function(task)
 
 
 @functools.cache

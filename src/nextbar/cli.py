@@ -1,0 +1,71 @@
+"""The `nextbar` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nextbar.stages.common.runner import plain_errors
+
+app = typer.Typer(
+    help="Forecast market series, free of look-ahead. Start with `nextbar init`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Make a workspace in which `dvc repro` works, or refresh one after an upgrade."""
+    from nextbar import workspace
+
+    for remark in workspace.init(folder):
+        print(remark)
+    print(f"{folder} is ready. Put price files in its data/raw/, then run `dvc repro` there.")
+
+
+@app.command()
+def predict(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Price files or folders. Default: data/raw/."),
+    ] = None,
+    model: Annotated[str, typer.Option(help="Any model of the last run.")] = "best",
+    output: Annotated[
+        Path | None, typer.Option(help="Write every column to this CSV file.")
+    ] = None,
+) -> None:
+    """Forecast each asset from its newest bar, with the saved models."""
+    from nextbar import predict as command
+
+    command.predict(files or [], model, output)
+
+
+@app.command()
+def fetch(
+    symbols: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SYMBOL]...",
+            help="Such as AAPL, alphavantage:EUR/USD or coingecko:bitcoin. Default: params.yaml's.",
+        ),
+    ] = None,
+) -> None:
+    """Download prices into data/raw/."""
+    from nextbar.data.providers.fetch import fetch as download
+    from nextbar.data.providers.settings import FetchSettings
+    from nextbar.stages.common.files import RAW
+    from nextbar.stages.common.params import section
+
+    outcomes = download(section("fetch", FetchSettings), RAW, symbols or ())
+    for outcome in outcomes:
+        print(outcome.message, file=sys.stdout if outcome.ok else sys.stderr)
+    raise typer.Exit(0 if all(outcome.ok for outcome in outcomes) else 1)
+
+
+def main() -> None:
+    with plain_errors():
+        app()

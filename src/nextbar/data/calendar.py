@@ -1,0 +1,70 @@
+"""When a market trades, learnt from a series' own past: no exchange calendar is assumed."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data.trailing import median_and_spread, seasonal_effect
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+MINUTE = 60_000_000  # Times are microseconds since 1970.
+DAY = 24 * 60 * MINUTE
+_SATURDAY = 5
+_SEASON_BARS = 1500
+
+
+def weekday(time: Ints) -> Ints:
+    """Monday is 0."""
+    return (time // DAY + 3) % 7
+
+
+def bar_length(time: Ints) -> Ints:
+    """The usual distance between the latest bars; a day for the first."""
+    distance = np.concatenate([[np.nan], np.diff(time)])
+    return np.nan_to_num(median_and_spread(distance, 21)[0], nan=DAY).astype(np.int64)
+
+
+def missing_bars(time: Ints, longest_closure: int) -> Ints:
+    """How many bars the market traded, and the series lacks, just before each bar.
+
+    Up to `longest_closure` weekdays without a bar are holidays, unless the series trades on
+    Saturdays too. A hole within a day is a gap only if the previous session traded right through
+    those hours, so nights and lunch breaks are not.
+    """
+    missing = np.zeros(len(time), dtype=np.int64)
+    step = bar_length(time)
+    (after,) = np.nonzero(np.diff(time, prepend=time[0]) > 1.5 * step)
+    start, end, step = time[after - 1], time[after], step[after]
+    slots = np.rint((end - start) / step).astype(np.int64) - 1
+
+    days = (np.stack([start + DAY, np.maximum(end, start + DAY)]) // DAY).astype("datetime64[D]")
+    weekdays = np.busday_count(days[0], days[1])
+    saturdays = np.cumsum(weekday(time) == _SATURDAY)
+    never_closes = saturdays[after - 1] - saturdays[np.maximum(after - 29, 0)] >= 3
+    traded_before = np.zeros(len(after), dtype=bool)
+    for back in (DAY, 3 * DAY):  # Yesterday or, on a Monday, Friday.
+        inside = np.searchsorted(time, end - back) - np.searchsorted(time, start - back, "right")
+        traded_before |= inside >= slots
+
+    missing[after] = np.select(
+        [
+            step > 4 * DAY,
+            (step == DAY) & never_closes,
+            weekdays > longest_closure,
+            (end - start < DAY) & traded_before,
+        ],
+        [slots, slots, np.where(step == DAY, weekdays, slots), slots],
+    )
+    return missing
+
+
+def opens_session(time: Ints, step: Ints, missing: Ints) -> NDArray[np.bool_]:
+    """Intraday bars that follow a night, a weekend or a break."""
+    return (step < DAY) & (np.diff(time, prepend=time[0]) > 1.5 * step) & (missing == 0)
+
+
+def season(x: Floats, time: Ints, step: Ints) -> Floats:
+    """The usual excess of `x` on the next bar, given this one's time of day or, if daily, weekday."""
+    slot = np.where(step < DAY, 7 + time % DAY // MINUTE, weekday(time))
+    return seasonal_effect(x, slot, _SEASON_BARS, 5.0)

@@ -1,0 +1,20 @@
+"""The long panel: one frame, sorted by asset and then time."""
+
+import polars as pl
+
+CONTEXT = "context"
+# Bars after which every recursion in the pipeline has forgotten its start: the
+# slowest half-life in use is 120 bars, which leaves a weight under 1e-5.
+MEMORY = 2048
+
+
+def by_asset(panel: pl.DataFrame) -> list[pl.DataFrame]:
+    """Each asset's rows, as slices that share the panel's memory."""
+    lengths = panel["asset"].rle().struct.field("len")
+    return [panel.slice(end - n, n) for end, n in zip(lengths.cum_sum(), lengths, strict=True)]
+
+
+def context_series(bars: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """The `time` and `close` of each series that informs and is not forecast."""
+    context = bars.filter(pl.col("asset_class") == CONTEXT, pl.col("close").is_finite())
+    return {series["asset"][0]: series.select("time", "close") for series in by_asset(context)}

@@ -1,0 +1,67 @@
+"""What was read, filled, repaired, adjusted and left out, for each asset."""
+
+import polars as pl
+
+from nextbar.data.normalize import Normalizer
+from nextbar.data.panel import CONTEXT
+
+_LISTED = 5
+
+
+def quality_table(
+    sources: pl.DataFrame,
+    bars: pl.LazyFrame,
+    cleaned: pl.DataFrame,
+    left_out: dict[str, str],
+    normalizer: Normalizer,
+) -> pl.DataFrame:
+    """One row for every asset that was read, context series included."""
+    read = bars.group_by("asset", maintain_order=True).agg(
+        pl.col("asset_class").first(),
+        bars=pl.col("close").count(),
+        first=pl.col("time").first(),
+        last=pl.col("time").last(),
+    )
+    files = sources.group_by("asset").agg(
+        pl.col("file").str.join("; "),
+        pl.col("duplicates", "skipped").sum(),
+        reading=pl.col("notes").cast(pl.String).unique(maintain_order=True).str.join("; "),
+    )
+    day = pl.col("time").dt.to_string("%Y-%m-%d")
+    adjustment = pl.col("factor") / pl.col("factor").shift()
+    across = pl.col("gap") > 0
+    move = 100 * (pl.col("level") - pl.col("level").shift()) / pl.col("level").shift().abs()
+    guessed = pl.when("inferred_split").then(pl.lit("inferred")).otherwise(pl.lit("declared"))
+    split = pl.format("{} ratio {} ({})", day, adjustment.round_sig_figs(3), guessed)
+    gap = pl.format("{} after {} bars, {}%", day, "gap", move.round(1))
+    done = cleaned.group_by("asset").agg(
+        pl.col("filled", "repaired").sum(),
+        outliers=pl.col("outlier").sum(),
+        adjusted=((adjustment - 1).abs() > 1e-9).sum(),
+        in_differences=pl.col("unit").count(),
+        splits=split.filter(adjustment.log().abs() > 0.2).str.join("; "),
+        long_gaps=across.sum(),
+        moves_across_gaps=gap.filter(across)
+        .sort_by(-move.abs().filter(across))
+        .head(_LISTED)
+        .str.join("; "),
+    )
+    asset = pl.col("asset")
+    status = (
+        pl.when(pl.col("asset_class") == CONTEXT)
+        .then(pl.lit(CONTEXT))
+        .when(asset.is_in(list(left_out)))
+        .then(pl.lit("left out"))
+        .otherwise(pl.lit("forecast"))
+    )
+    return (
+        read.collect()
+        .with_columns(status=status, reason=_look_up(left_out))
+        .join(done, on="asset", how="left", maintain_order="left")
+        .with_columns(high_low_held_back=_look_up(normalizer.late_range))
+        .join(files, on="asset", how="left", maintain_order="left")
+    )
+
+
+def _look_up(texts: dict[str, str]) -> pl.Expr:
+    return pl.col("asset").map_elements(lambda asset: texts.get(asset, ""), pl.String)

@@ -1,0 +1,76 @@
+"""Find a family by its name, fit it, and run it over assets."""
+
+import importlib
+from collections.abc import Mapping
+from functools import cached_property, partial
+from types import ModuleType
+from typing import Any
+
+import polars as pl
+
+from nextbar.core.errors import NextbarError
+from nextbar.core.parallel import parallel_map
+from nextbar.core.plugins import load_plugin
+from nextbar.core.progress import track
+from nextbar.core.settings import Section
+from nextbar.data.panel import by_asset
+from nextbar.features.family import FamilySettings, Given
+
+FAMILIES = ("technical", "welch", "ssa", "rqa", "mfdfa", "reservoir", "flow", "regime", "context")
+Context = Mapping[str, pl.DataFrame]
+
+# These look ahead by design, so no family is shown them.
+_OUTCOMES = ("actual", "target", "target_time", "split")
+
+
+def family_module(name: str) -> ModuleType:
+    if name in FAMILIES:
+        return importlib.import_module(f"nextbar.features.{name}")
+    return load_plugin(name, ("Settings", "history", "compute"))
+
+
+class Family(Section):
+    """A family with its settings and whatever it fitted. Its columns are `<name>_<column>`."""
+
+    name: str
+    settings: dict[str, Any]
+    fitted: dict[str, Any]
+    keep: tuple[str, ...]
+
+    @cached_property
+    def _parts(self) -> tuple[ModuleType, FamilySettings]:
+        module = family_module(self.name)
+        return module, module.Settings(**self.settings)
+
+    @property
+    def history(self) -> int:
+        module, settings = self._parts
+        return int(module.history(settings))
+
+    def transform(self, panel: pl.DataFrame, context: Context) -> pl.DataFrame:
+        """Float32 columns, one row for each row of the normalised panel."""
+        module, settings = self._parts
+        run = partial(_compute, module.compute, self.name, settings, Given(self.fitted, context))
+        assets = by_asset(panel.drop(_OUTCOMES, strict=False))
+        return pl.concat(track(parallel_map(run, assets, threads=True), self.name, len(assets)))
+
+
+def fit_family(name: str, settings: FamilySettings, panel: pl.DataFrame) -> Family:
+    module = family_module(name)
+    fitted = {}
+    if hasattr(module, "fit"):
+        fitted = module.fit(panel.filter(pl.col("split") == "train"), settings)
+    keep = tuple(f"{name}_{prefix}" for prefix in getattr(module, "KEEP", ()))
+    return Family(name=name, settings=settings.model_dump(mode="json"), fitted=fitted, keep=keep)
+
+
+def _compute(
+    compute: Any, name: str, settings: FamilySettings, given: Given, bars: pl.DataFrame
+) -> pl.DataFrame:
+    columns = compute(bars, settings, given)
+    if not columns.width:
+        return pl.DataFrame()
+    if len(columns) != len(bars):
+        raise NextbarError(f"Family {name} gave {len(columns)} rows for {len(bars)} bars.")
+    names = [f"{name}_{column}" for column in columns.columns]
+    return pl.DataFrame(columns.to_numpy().astype("float32"), schema=names, orient="row")

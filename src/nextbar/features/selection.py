@@ -1,0 +1,41 @@
+"""The fitted map from feature columns to model inputs."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from nextbar.core.settings import Section
+from nextbar.data.scaler import Scaler
+
+_PIECE = 50_000  # rows at a time, which bounds the memory
+
+
+class Selection(Section):
+    """Inputs are the `base` columns as they are, then `weights` applied to scaled features.
+
+    A kept feature has one weight of 1; a principal component has one for each of its family's.
+    """
+
+    base: list[str]
+    scaler: Scaler
+    weights: dict[str, dict[str, float]]
+    families: dict[str, str]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.base, *self.weights)
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        rows = [[mix.get(name, 0) for mix in self.weights.values()] for name in self.scaler.columns]
+        return np.array(rows, dtype=np.float64).reshape(len(rows), len(self.weights))
+
+    def transform(self, bars: pl.DataFrame, features: pl.DataFrame) -> np.ndarray:
+        """[rows, inputs] float32."""
+        base = bars[self.base].to_numpy()
+        if not self.weights:
+            return np.ascontiguousarray(base)
+        pieces = features.iter_slices(_PIECE)
+        mixed = [(self.scaler.transform(x) @ self._matrix).astype(np.float32) for x in pieces]
+        return np.hstack([base, np.concatenate(mixed)])

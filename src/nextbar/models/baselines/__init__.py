@@ -1,0 +1,1 @@
+"""Models to compare against, which join a run by their name."""

@@ -1,0 +1,1 @@
+"""What every model shares: its data, its forecast and its saved form."""

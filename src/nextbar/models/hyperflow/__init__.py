@@ -1,0 +1,1 @@
+"""AFRN-HyperFlow: five members and a hypernetwork that weighs them."""

@@ -1,0 +1,178 @@
+"""The members that torch trains.
+
+Each maps a sequence x [batch, length, inputs] to a mixture for each of its last `steps` bars,
+as raw parameters [batch, steps, 3 * components], and needs `history` bars for one forecast.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from nextbar.models.nn.layers import Dropout
+
+MEMORY = 32  # bars that a recursion here reaches back
+MIN_DEVIATION = 1e-3  # eq. 41
+
+
+def unpack(raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Eq. 41: log weights, means and deviations, each [..., components]."""
+    logits, mean, log_deviation = raw.chunk(3, dim=-1)
+    return logits.log_softmax(-1), mean, log_deviation.clamp(max=6).exp() + MIN_DEVIATION
+
+
+def log_density(raw: Tensor, target: Tensor) -> Tensor:
+    """Eqs. 39-40, for a target that broadcasts against raw[..., 0]."""
+    log_weight, mean, deviation = unpack(raw)
+    u = (target[..., None] - mean) / deviation
+    return (log_weight - 0.5 * u * u - deviation.log()).logsumexp(-1) - 0.5 * math.log(2 * math.pi)
+
+
+def scan(decay: Tensor, drive: Tensor) -> Tensor:
+    """h[t] = decay[t] * h[t - 1] + drive[t] over exactly `MEMORY` bars, by doubling.
+
+    The result is `MEMORY - 1` bars shorter. Cutting the memory off makes a forecast the same
+    wherever its sequence starts.
+    """
+    reach = 1
+    while reach < MEMORY:
+        later = decay[:, reach:]
+        drive = torch.addcmul(drive[:, reach:], later, drive[:, :-reach])
+        decay = later * decay[:, :-reach]
+        reach *= 2
+    return drive
+
+
+class MixtureHead(nn.Module):
+    """Starts as a fat-tailed unit distribution, which one location and one scale move as a whole."""
+
+    def __init__(self, width: int, components: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, 3 * components + 2)
+        nn.init.zeros_(self.linear.weight)
+        nn.init.zeros_(self.linear.bias)
+        place = (torch.arange(components) + 0.5) / components
+        logits = -12 * (place - 0.4) ** 2
+        self.shape = nn.Parameter(torch.cat([logits, 0 * place, 2.4 * (place - 0.5)]))
+        # A component's own outputs count for less: there is far less signal in the shape.
+        spread = torch.eye(3).repeat_interleave(components, dim=1)[1:]
+        self.spread: Tensor
+        self.register_buffer("spread", torch.cat([0.2 * torch.eye(3 * components), spread]), False)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.linear(hidden) @ self.spread + self.shape
+
+
+class TemporalBlock(nn.Module):
+    """Eqs. 32, 35 and 36. It pads nothing, so its output is `(kernel - 1) * dilation` shorter."""
+
+    def __init__(self, channels: int, kernel: int, dilation: int, dropout: float) -> None:
+        super().__init__()
+        self.filter = nn.Linear(kernel * channels, channels)
+        self.gain = nn.Parameter(torch.full((channels, 1), 0.6))
+        self.dropout = Dropout(dropout)
+        self.dilation, self.reach = dilation, (kernel - 1) * dilation
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[batch, length, channels]. One matrix product beats a library convolution at this size."""
+        length = x.shape[1] - self.reach
+        taps = torch.cat([x[:, t : t + length] for t in range(0, self.reach + 1, self.dilation)], 2)
+        # Weight norm with a floor: decay can take an idle filter to zero, where torch's gives NaN.
+        weight = self.gain * nn.functional.normalize(self.filter.weight, dim=1, eps=1e-4)
+        change = self.dropout(nn.functional.linear(taps, weight, self.filter.bias)).relu()
+        return nn.functional.leaky_relu(change + x[:, self.reach :], 0.2)
+
+
+class TCN(nn.Module):
+    """Eq. 38: a branch for each first dilation, which doubles from layer to layer."""
+
+    def __init__(
+        self,
+        inputs: int,
+        components: int,
+        channels: int,
+        kernel: int,
+        layers: int,
+        branches: tuple[int, ...],
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.project = nn.Linear(inputs, channels)
+        self.branches = nn.ModuleList(
+            nn.Sequential(
+                *(TemporalBlock(channels, kernel, first * 2**k, dropout) for k in range(layers))
+            )
+            for first in branches
+        )
+        self.fields = [1 + (kernel - 1) * first * (2**layers - 1) for first in branches]  # eq. 33
+        self.history = max(self.fields)
+        self.head = MixtureHead(channels * len(branches), components)
+
+    def forward(self, x: Tensor, steps: int) -> Tensor:
+        h = self.project(x[:, 1 - steps - self.history :])
+        scales = [
+            branch(h[:, 1 - steps - field :])
+            for branch, field in zip(self.branches, self.fields, strict=True)
+        ]
+        return self.head(torch.cat(scales, dim=2))
+
+
+class MDN(nn.Module):
+    history = 1
+
+    def __init__(self, inputs: int, components: int, hidden: int, dropout: float) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(inputs, hidden), nn.SiLU(), Dropout(dropout), MixtureHead(hidden, components)
+        )
+
+    def forward(self, x: Tensor, steps: int) -> Tensor:
+        return self.layers(x[:, -steps:])
+
+
+class DSSM(nn.Module):
+    """Eqs. 52-54, with a transition that is linear in the state and nonlinear in the control.
+
+    The posterior of each state mixes its prior with what the newest bar suggests, at a learnt
+    gain, as a Kalman filter does. It sees no later bar. Forecasts use the posterior mean.
+    """
+
+    history = MEMORY + 2
+    _STATE_NOISE = 0.1
+    _LEAST_OBSERVATION_NOISE = 0.05
+
+    def __init__(self, inputs: int, components: int, latent: int, hidden: int, beta: float) -> None:
+        super().__init__()
+        self.recognise = nn.Sequential(
+            nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, 4 * latent)
+        )
+        self.persistence = nn.Parameter(torch.linspace(0, 3, latent))
+        self.emit = nn.Sequential(nn.Linear(latent, hidden), nn.SiLU())
+        self.reconstruct = nn.Linear(hidden, inputs)
+        self.log_noise = nn.Parameter(torch.zeros(inputs))
+        self.head = MixtureHead(hidden, components)
+        self.beta = beta
+
+    def forward(self, x: Tensor, steps: int) -> tuple[Tensor, Tensor | None]:
+        """The mixture and, in training, each bar's negative evidence bound per input."""
+        encoded = self.recognise(x[:, 1 - steps - self.history :])
+        evidence, gain, log_spread, _ = encoded[:, 1:].chunk(4, dim=2)
+        control = encoded.chunk(4, dim=2)[3]
+        gain, transition = gain.sigmoid(), self.persistence.sigmoid()
+        drive = torch.lerp(control[:, :-1], evidence, gain)
+        if self.training:
+            noise = self._STATE_NOISE * log_spread.exp() * torch.randn_like(drive)
+            drive = drive + noise
+        states = scan((1 - gain) * transition, drive)  # [batch, steps + 1, latent]
+        priors = transition * states + control[:, -steps - 1 :]  # each for the bar after
+        mixture = self.head(self.emit(priors[:, 1:]))
+        if not self.training:
+            return mixture, None
+
+        state, log_spread = states[:, 1:], log_spread[:, -steps:]
+        shift = (state - noise[:, -steps:] - priors[:, :-1]) / self._STATE_NOISE
+        divergence = 0.5 * (shift**2 + (2 * log_spread).exp() - 1) - log_spread
+        deviation = self._LEAST_OBSERVATION_NOISE + self.log_noise.exp()
+        error = (x[:, -steps:] - self.reconstruct(self.emit(state))) / deviation
+        surprise = (0.5 * error**2 + deviation.log()).sum(2)
+        return mixture, (surprise + self.beta * divergence.sum(2)) / x.shape[2]

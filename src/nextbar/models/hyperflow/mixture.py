@@ -1,0 +1,82 @@
+"""Quantiles, expected shortfall and variances of a Gaussian mixture, from the mixture itself."""
+
+import math
+from statistics import NormalDist
+
+import numba
+import numpy as np
+
+from nextbar.data.levels import LEVELS, TAILS
+from nextbar.data.returns import Floats
+from nextbar.models.common.model import Distribution, Prediction
+
+_NORMAL_QUANTILES = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
+_TAIL_PLACES = np.array([LEVELS.index(tail) for tail in TAILS])
+
+
+def summarise(weight: Floats, mean: Floats, deviation: Floats) -> Prediction:
+    """From [rows, experts, components] arrays, whose weights sum to one in each row.
+
+    The epistemic variance is that between the experts' means, and the aleatoric variance the
+    rest: together they are the variance of the distribution.
+    """
+    share = weight.sum(axis=2)
+    point = (weight * mean).sum(axis=(1, 2))
+    expert_mean = (weight * mean).sum(axis=2) / np.maximum(share, 1e-300)
+    epistemic = (share * (expert_mean - point[:, None]) ** 2).sum(axis=1)
+    within = deviation**2 + (mean - expert_mean[..., None]) ** 2
+    aleatoric = (weight * within).sum(axis=(1, 2))
+    guess = point[:, None] + 0.9 * np.sqrt(aleatoric + epistemic)[:, None] * _NORMAL_QUANTILES
+    flat = (np.ascontiguousarray(x.reshape(len(x), -1)) for x in (weight, mean, deviation))
+    distribution = Distribution(*_solve(*flat, guess, np.array(LEVELS), _TAIL_PLACES))
+    return Prediction(point, distribution, {"aleatoric": aleatoric, "epistemic": epistemic})
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _evaluate(weight: Floats, mean: Floats, deviation: Floats, x: float) -> tuple[float, ...]:
+    """The distribution function, the density, its slope, and the partial mean below `x`."""
+    mass = density = slope = partial = 0.0
+    for k in range(len(weight)):
+        u = (x - mean[k]) / deviation[k]
+        below = weight[k] * 0.5 * math.erfc(-u * 0.7071067811865476)
+        height = weight[k] * 0.3989422804014327 * math.exp(-0.5 * u * u)
+        mass += below
+        density += height / deviation[k]
+        slope -= height * u / deviation[k] ** 2
+        partial += below * mean[k] - height * deviation[k]
+    return mass, density, slope, partial
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _solve(
+    weight: Floats,
+    mean: Floats,
+    deviation: Floats,
+    guess: Floats,
+    levels: Floats,
+    tails: np.ndarray,
+) -> tuple[Floats, Floats, Floats]:
+    """Halley's method inside a shrinking bracket, whose floor is the quantile before."""
+    shortfall, p_up = np.empty((len(weight), len(tails))), np.empty(len(weight))
+    for row in range(len(weight)):
+        w, m, s = weight[row], mean[row], deviation[row]
+        floor, ceiling = np.inf, -np.inf
+        for k in range(len(w)):
+            floor, ceiling = min(floor, m[k] - 3 * s[k]), max(ceiling, m[k] + 3 * s[k])
+        for j in range(len(levels)):
+            low, high = floor, ceiling
+            x = min(max(guess[row, j], low), high)
+            for _ in range(100):
+                mass, density, slope, _ = _evaluate(w, m, s, x)
+                miss = mass - levels[j]
+                low, high = (x, high) if miss < 0 else (low, x)
+                step = miss / max(density - 0.5 * miss * slope / density, 0.5 * density)
+                x = x - step if low <= x - step <= high else (low + high) / 2
+                # Convergence is cubic, so a miss this small leaves about 1e-9 after the step.
+                if abs(miss) < 1e-3 * min(levels[j], 1 - levels[j]):
+                    break
+            guess[row, j] = floor = x
+        for j in range(len(tails)):
+            shortfall[row, j] = _evaluate(w, m, s, guess[row, tails[j]])[3] / levels[tails[j]]
+        p_up[row] = 1 - _evaluate(w, m, s, 0.0)[0]
+    return guess, shortfall, p_up

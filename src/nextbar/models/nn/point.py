@@ -1,0 +1,77 @@
+"""Fit and run a network that maps a window [batch, window, inputs] to a point [batch]."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nextbar.data.returns import Floats
+from nextbar.models.common.dataset import Dataset, Rows
+from nextbar.models.common.model import Prediction, Predictor, Trained
+from nextbar.models.nn.settings import WindowSettings
+from nextbar.models.nn.training import one_thread, restore, train
+from nextbar.models.nn.windows import Windows, split_batches
+
+S = TypeVar("S", bound=WindowSettings)
+_FORECAST_BATCH = 256
+
+
+class PointTask:
+    """Huber's loss, which a crash in the targets cannot dominate."""
+
+    def __init__(self, data: Dataset, settings: WindowSettings) -> None:
+        self.settings = settings
+        self.windows = Windows(data.inputs, data.starts, settings.window)
+        self.target = torch.from_numpy(data.target).to(self.windows.view.device)
+        self.training = data.rows("train")
+        self.validation = data.rows("validation", limit=settings.windows_per_epoch // 2)
+
+    def batches(self, rng: np.random.Generator) -> list[Rows]:
+        drawn = min(len(self.training), self.settings.windows_per_epoch)
+        return split_batches(
+            rng.choice(self.training, drawn, replace=False), self.settings.batch_size
+        )
+
+    def loss(self, network: nn.Module, rows: Rows) -> Tensor:
+        mixed = self.settings.mixed_precision
+        with torch.autocast(self.target.device.type, torch.bfloat16, enabled=mixed):
+            point = network(self.windows[rows])
+        return nn.functional.huber_loss(point.float(), self.target[rows])
+
+    def validate(self, network: nn.Module) -> float | None:
+        if not len(self.validation):
+            return None
+        batches = split_batches(self.validation, _FORECAST_BATCH)
+        total = sum(self.loss(network, rows).item() * len(rows) for rows in batches)
+        return total / len(self.validation)
+
+
+def fit_network(
+    build: Callable[[int, S], nn.Module], data: Dataset, settings: S, par: Sequence[float] = ()
+) -> Trained:
+    task = PointTask(data.thinned(settings.max_rows), settings)
+    inputs = len(data.names)
+    return train(partial(build, inputs, settings), task, settings, par).trained(
+        settings, inputs=inputs
+    )
+
+
+def restore_network(
+    build: Callable[[int, S], nn.Module], settings: S, trained: Trained
+) -> nn.Module:
+    return restore(partial(build, trained.state["inputs"], settings), trained.weights)
+
+
+def network_predictor(network: nn.Module, window: int) -> Predictor:
+    return Predictor(lambda data, rows: Prediction(apply(network, window, data, rows)), window)
+
+
+def apply(function: Callable[[Tensor], Tensor], window: int, data: Dataset, rows: Rows) -> Floats:
+    """`function` of the window that ends at each row."""
+    windows = Windows(data.inputs, data.starts, window)
+    with one_thread(), torch.inference_mode():
+        parts = [function(windows[batch]) for batch in split_batches(rows, _FORECAST_BATCH)]
+        return torch.cat(parts).double().cpu().numpy()

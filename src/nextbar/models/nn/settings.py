@@ -1,0 +1,42 @@
+"""The settings of the training loop, which every network's section includes."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from nextbar.models.common.model import ModelSettings
+
+Optimizer = Literal[
+    "adam", "adamw", "radam", "nadam", "adamax", "adagrad", "adadelta", "rmsprop", "rprop", "sgd"
+]
+
+
+class TrainingSettings(ModelSettings):
+    epochs: int = Field(20, ge=1)
+    patience: int = Field(3, ge=1)
+    batch_size: int = Field(128, ge=8)
+    learning_rate: float = Field(0.003, gt=0)
+    weight_decay: float = Field(0, ge=0)
+    optimizer: Optimizer = "adam"
+    clip_norm: float = Field(1, gt=0)
+    windows_per_epoch: int = Field(20_000, ge=64)
+    max_rows: int = Field(400_000, ge=1000)
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    def token(self) -> Self:
+        return self.changed(epochs=1, windows_per_epoch=256, max_rows=2000)
+
+    def for_refit(self, state: dict[str, Any]) -> Self:
+        return self.changed(epochs=state["epoch"])
+
+
+class WindowSettings(TrainingSettings):
+    """For a network that reads a window of bars and gives a point."""
+
+    window: int = Field(32, ge=2, le=1024)
+    dropout: float = Field(0.1, ge=0, lt=1)
+    mixed_precision: bool = False
+
+
+class SearchSettings(ModelSettings):
+    seed: int = Field(0, ge=0, lt=2**31)

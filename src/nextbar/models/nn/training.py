@@ -1,0 +1,148 @@
+"""The one training loop. `NEXTBAR_DEVICE` overrides the choice of CUDA when there is one."""
+
+import copy
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from nextbar.core.errors import NextbarError
+from nextbar.core.progress import track
+from nextbar.models.common.model import Trained
+from nextbar.models.nn.settings import TrainingSettings
+
+N = TypeVar("N", bound=nn.Module)
+_OPTIMIZERS = {name.lower(): name for name in torch.optim.__all__}
+_FUSED = ("adam", "adamw")
+_LONGEST_AVERAGE = 200  # steps
+
+
+class DivergedError(NextbarError):
+    pass
+
+
+class Task(Protocol):
+    """What a network is trained on."""
+
+    def batches(self, rng: np.random.Generator) -> Sequence[Any]:
+        """One epoch's batches."""
+
+    def loss(self, network: Any, batch: Any) -> Tensor: ...
+
+    def validate(self, network: Any) -> float | None:
+        """The loss on validation rows, or None if there are none."""
+
+
+@dataclass(frozen=True)
+class Fit(Generic[N]):
+    network: N
+    epoch: int
+    curve: list[tuple[int, float, float | None]]
+
+    def trained(self, settings: TrainingSettings, **state: Any) -> Trained:
+        weights = {name: value.cpu().numpy() for name, value in self.network.state_dict().items()}
+        schema = {"epoch": pl.Int64, "train_loss": pl.Float64, "validation_loss": pl.Float64}
+        curve = pl.DataFrame(self.curve, schema=schema, orient="row")
+        state |= {"epoch": self.epoch, "loss": self.curve[self.epoch - 1][2]}
+        return Trained(settings.model_dump(mode="json"), state, weights, {"curve": curve})
+
+
+def device() -> torch.device:
+    name = os.environ.get("NEXTBAR_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError):
+        raise NextbarError(
+            f"NEXTBAR_DEVICE is {name!r}, which torch cannot use: try cpu."
+        ) from None
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Torch's sums depend on its thread count, so every fit and forecast uses one."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def restore(build: Callable[[], N], weights: dict[str, np.ndarray]) -> N:
+    with torch.random.fork_rng([]):
+        network = build()
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    return network.to(device()).eval().requires_grad_(False)
+
+
+def make_step(network: nn.Module, settings: TrainingSettings) -> Callable[[Tensor], None]:
+    """A function that takes one clipped optimiser step down a loss."""
+    parameters = list(network.parameters())
+    options: dict[str, Any] = {"fused" if settings.optimizer in _FUSED else "foreach": True}
+    if settings.optimizer != "rprop":
+        options["weight_decay"] = settings.weight_decay
+    make = getattr(torch.optim, _OPTIMIZERS[settings.optimizer])
+    optimizer = make(parameters, lr=settings.learning_rate, **options)
+
+    def step(loss: Tensor) -> None:
+        optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(parameters, settings.clip_norm, foreach=True)
+        optimizer.step()
+
+    return step
+
+
+def train(
+    build: Callable[[], N], task: Task, settings: TrainingSettings, par: Sequence[float] = ()
+) -> Fit[N]:
+    """Train until the validation loss has not improved for `patience` epochs.
+
+    What is validated and returned is a moving average of the weights over about an epoch, which
+    is steadier than the last step on targets this noisy. A search passes `par`, a loss for each
+    epoch, to give up on a trial that is behind it.
+    """
+    with one_thread(), torch.random.fork_rng([]):
+        torch.manual_seed(settings.seed)
+        rng = np.random.default_rng(settings.seed)
+        network = build().to(device())
+        average = copy.deepcopy(network).eval().requires_grad_(False)
+        step = make_step(network, settings)
+        averaged, current = list(average.parameters()), list(network.parameters())
+        curve: list[tuple[int, float, float | None]] = []
+        best, best_epoch, best_weights = math.inf, 0, {}
+
+        for epoch in track(range(1, settings.epochs + 1), "epoch", settings.epochs):
+            batches, losses = task.batches(rng), []
+            follow = get_ema_multi_avg_fn(1 - 1 / min(len(batches) / 2 + 1, _LONGEST_AVERAGE))
+            for batch in batches:
+                step(loss := task.loss(network, batch))
+                follow(averaged, current, epoch)
+                losses.append(loss.detach())
+            for target, source in zip(average.buffers(), network.buffers(), strict=True):
+                target.copy_(source)
+            with torch.no_grad():
+                training, validation = torch.stack(losses).mean().item(), task.validate(average)
+            if not math.isfinite(training + (validation or 0)):
+                raise DivergedError(
+                    f"Training diverged in epoch {epoch}: the loss is not finite. Lower this "
+                    f"model's learning_rate (now {settings.learning_rate}) in params.yaml."
+                )
+            curve.append((epoch, training, validation))
+            if validation is None or validation < best:
+                best_epoch, best_weights = epoch, copy.deepcopy(average.state_dict())
+                best = best if validation is None else validation
+            if epoch - best_epoch >= settings.patience or (
+                epoch <= len(par) and best > par[epoch - 1]
+            ):
+                break
+        average.load_state_dict(best_weights)
+        return Fit(average, best_epoch, curve)

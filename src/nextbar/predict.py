@@ -1,0 +1,130 @@
+"""`nextbar predict`: the saved forecaster on a workspace's files, shown as a table."""
+
+import sys
+import tempfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from nextbar.core.errors import NextbarError
+from nextbar.core.storage import read_json
+from nextbar.core.tables import write_csv
+from nextbar.data.panel import CONTEXT
+from nextbar.data.readers.ingest import find_files, ingest
+from nextbar.data.readers.settings import IngestSettings
+from nextbar.data.sample import write_sample
+from nextbar.forecast.calibration import BEST
+from nextbar.forecast.forecaster import Forecaster
+from nextbar.forecast.live import forecast_latest
+from nextbar.stages.common import files
+from nextbar.stages.common.params import section
+
+_OLD = timedelta(days=5)
+
+
+def predict(paths: list[Path], model: str, output: Path | None) -> None:
+    if output and (output.resolve().is_relative_to(files.RAW.resolve()) or _among(output, paths)):
+        raise NextbarError(
+            f"--output {output} would go among the price files: choose another place."
+        )
+    forecaster = _forecaster(model)
+    forecaster.members([model])
+    table, left_out = forecast_latest(forecaster, _read(paths, forecaster), model)
+    _show(table, model, forecaster.preparation.normalizer.target.horizon)
+
+    notes = [f"{asset} is left out: {reason}." for asset, reason in left_out.items()]
+    now = datetime.now(UTC).replace(tzinfo=None)
+    for asset, time, drift in table["asset", "time", "drift"].iter_rows():
+        if now - time > _OLD:
+            notes.append(f"{asset}: its newest bar is {(now - time).days} days old.")
+        if drift:
+            notes.append(f"{asset} has drifted far from the training data: {drift}.")
+    if files.AUDIT.exists() and not read_json(files.AUDIT)["passed"]:
+        notes.append(f"The last run failed its look-ahead audit: see {files.AUDIT}.")
+    for note in notes:
+        print(note, file=sys.stderr)
+    if output:
+        write_csv(table, output)
+
+
+def _among(output: Path, paths: list[Path]) -> bool:
+    return any(output.resolve() == path.resolve() for path in paths)
+
+
+def _forecaster(model: str) -> Forecaster:
+    """The refitted `best` if there is one from this run, else the models that were scored."""
+    scored = Forecaster.load(files.FORECASTER)
+    if model == BEST and files.REFIT.is_dir() and files.is_on(files.REFIT):
+        refitted = Forecaster.load(files.REFIT)
+        if refitted.calibration == scored.calibration:
+            return refitted
+    return scored
+
+
+def _read(paths: list[Path], forecaster: Forecaster) -> pl.DataFrame:
+    """The files' bars. The workspace's context series stand in for those that they lack."""
+    settings = forecaster.preparation.ingest
+    if Path("params.yaml").exists():  # A new file may need a column name that training did not.
+        settings = section("ingest", IngestSettings).model_copy(update={"inputs": settings.inputs})
+
+    def read(found: list[Path], root: Path) -> pl.DataFrame:
+        return ingest(found, settings, root, require_inputs=False).bars
+
+    own = find_files(files.RAW)
+    if not paths and not own:
+        if not (files.SOURCES.exists() and read_json(files.SOURCES)["sample"]):
+            raise NextbarError(f"{files.RAW} has no price file: name one, or put some there.")
+        with tempfile.TemporaryDirectory() as folder:
+            write_sample(Path(folder))
+            return read(find_files(Path(folder)), Path(folder))
+    if not paths:
+        return read(own, files.RAW)
+
+    root = paths[0] if len(paths) == 1 and paths[0].is_dir() else files.RAW
+    bars = read([file for p in paths for file in (find_files(p) if p.is_dir() else [p])], root)
+    if forecaster.preparation.context:
+        informing = [f for f in own if f.relative_to(files.RAW).parts[0].casefold() == CONTEXT]
+        stored = read(informing, files.RAW).filter(~pl.col("asset").is_in(bars["asset"].implode()))
+        known = pl.col("asset").is_in(list(forecaster.preparation.context))
+        role = pl.when(known).then(pl.lit(CONTEXT)).otherwise("asset_class")
+        bars = pl.concat([bars.with_columns(asset_class=role), stored])
+    return bars
+
+
+def _show(table: pl.DataFrame, model: str, horizon: int | str) -> None:
+    ahead = horizon if isinstance(horizon, str) else f"{horizon} bar{'s' * (horizon > 1)}"
+    caption = "VaR and ES are losses from the close."
+    shown = Table(
+        title=f"{model}, {ahead} ahead", caption=caption, box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    shown.add_column("asset")
+    for name in (
+        "from bar",
+        "close",
+        "forecast",
+        "90% range",
+        "rise",
+        "VaR 95%",
+        "VaR 99%",
+        "ES 99%",
+    ):
+        shown.add_column(name, justify="right")
+    for row in table.iter_rows(named=True):
+        close, width = row["close"], row["q0.95"] - row["q0.05"]
+        digits = int(np.clip(2 - np.floor(np.log10(max(width, 1e-12))), 2, 12))
+        low, high, point = (f"{row[name]:,.{digits}f}" for name in ("q0.05", "q0.95", "forecast"))
+        losses = (close - row[name] for name in ("q0.05", "q0.01", "es0.01"))
+        shown.add_row(
+            Text(row["asset"]),
+            str(row["time"]).removesuffix(" 00:00:00"),
+            *(f"{close:,.{digits}f}", point, f"{low} to {high}", f"{row['p_up']:.0%}"),
+            *(f"{loss / close:.2%}" if close > 0 else f"{loss:,.{digits}f}" for loss in losses),
+        )
+    # Never narrower than the table: a number that is cut short misleads.
+    Console(width=1000).print(shown)

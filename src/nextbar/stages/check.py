@@ -1,0 +1,48 @@
+"""Validate all of `params.yaml` before any other stage runs or deletes an output."""
+
+from nextbar.core.errors import NextbarError
+from nextbar.core.settings import Section, parse_section, suggest
+from nextbar.data.providers.settings import FetchSettings
+from nextbar.evaluation.audit import AuditSettings
+from nextbar.evaluation.diagnose import DiagnoseSettings
+from nextbar.evaluation.explain import ExplainSettings
+from nextbar.evaluation.regimes import RegimeSettings
+from nextbar.evaluation.settings import EvaluateSettings
+from nextbar.forecast.recipe import SECTIONS, Recipe
+from nextbar.forecast.refit import RefitSettings
+from nextbar.models.registry import MODELS, SEARCHES
+from nextbar.report.settings import ReportSettings
+from nextbar.stages.common import files
+from nextbar.stages.common.params import read_params
+
+OTHER_SECTIONS: dict[str, type[Section]] = {
+    "fetch": FetchSettings,
+    "refit": RefitSettings,
+    "evaluate": EvaluateSettings,
+    "regimes": RegimeSettings,
+    "diagnose": DiagnoseSettings,
+    "explain": ExplainSettings,
+    "audit": AuditSettings,
+    "report": ReportSettings,
+}
+
+
+def main() -> None:
+    params, known = read_params(), [*SECTIONS, *OTHER_SECTIONS]
+    for key, value in params.items():
+        if key not in known:
+            remedy = suggest(str(key), known)
+            raise NextbarError(f"params.yaml: unknown section {key!r} (set to {value!r}). {remedy}")
+    recipe = Recipe.of(params)
+    for key, schema in OTHER_SECTIONS.items():
+        parse_section(schema, params.get(key), key)
+    explained = ExplainSettings(**params.get("explain") or {}).model
+    if explained not in (
+        models := list(dict.fromkeys([*MODELS, *SEARCHES.values(), *recipe.models]))
+    ):
+        raise NextbarError(
+            f"params.yaml: explain.model is {explained!r}. {suggest(explained, models)}"
+        )
+    # `ingest` depends on this file, which puts the check first. Its bytes never change.
+    files.CHECKED.parent.mkdir(exist_ok=True)
+    files.CHECKED.write_text("params.yaml is valid.\n", newline="\n")

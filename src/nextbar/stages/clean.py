@@ -1,0 +1,20 @@
+"""Repair, adjust, fill and mark the bars, and set the context series aside."""
+
+import polars as pl
+
+from nextbar.core.progress import log
+from nextbar.core.storage import write_json
+from nextbar.data.clean import CleanSettings, clean
+from nextbar.data.panel import CONTEXT
+from nextbar.stages.common import files
+from nextbar.stages.common.params import section
+
+
+def main() -> None:
+    bars = pl.read_parquet(files.BARS)
+    cleaned, left_out = clean(bars, section("clean", CleanSettings))
+    for asset, reason in left_out.items():
+        log.info("%s is left out: %s.", asset, reason)
+    cleaned.write_parquet(files.CLEANED)
+    write_json(files.LEFT_OUT, left_out)
+    bars.filter(pl.col("asset_class") == CONTEXT).write_parquet(files.CONTEXT)

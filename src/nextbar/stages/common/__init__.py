@@ -1,0 +1,1 @@
+"""What every stage script shares: its runner, its settings and its paths."""

@@ -1,0 +1,46 @@
+"""Where each artifact lies in a workspace."""
+
+from pathlib import Path
+
+CHECKED = Path("data/checked.txt")
+RAW = Path("data/raw")
+BARS = Path("data/bars.parquet")
+SOURCES = Path("data/sources.json")
+CLEANED = Path("data/cleaned.parquet")
+LEFT_OUT = Path("data/left_out.json")
+CONTEXT = Path("data/context.parquet")
+PANEL = Path("data/normalized.parquet")
+FEATURES = Path("data/features")
+INPUTS = Path("data/inputs.parquet")
+
+NORMALIZER = Path("models/normalizer.json")
+SELECTION = Path("models/selection.json")
+TRAINED = Path("models/trained")
+FORECASTER = Path("models/forecaster")
+REFIT = Path("models/refit")
+RESUME = Path(".nextbar/resume")
+
+QUALITY = Path("reports/quality.csv")
+FEATURE_FATES = Path("reports/selection.csv")
+FORECASTS = Path("reports/forecasts.parquet")
+ENSEMBLE = Path("reports/ensemble.parquet")
+METRICS = Path("reports/metrics.json")
+TABLES = Path("reports/tables")
+REGIMES = Path("reports/regimes.csv")
+DIAGNOSTICS = Path("reports/diagnostics.json")
+EXPLANATIONS = Path("reports/explain")
+AUDIT = Path("reports/audit.json")
+REPORT = Path("reports/index.html")
+SUMMARY = Path("reports/summary.md")
+
+_OFF = "off"
+
+
+def switch_off(folder: Path) -> None:
+    """DVC needs an output even from a stage that `params.yaml` has switched off."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _OFF).write_text("Switched off in params.yaml.\n", newline="\n")
+
+
+def is_on(folder: Path) -> bool:
+    return not (folder / _OFF).exists()

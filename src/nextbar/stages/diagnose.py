@@ -1,0 +1,13 @@
+"""Describe each asset's dynamics for the report."""
+
+import polars as pl
+
+from nextbar.core.storage import write_json
+from nextbar.evaluation.diagnose import DiagnoseSettings, diagnose
+from nextbar.stages.common import files
+from nextbar.stages.common.params import section
+
+
+def main() -> None:
+    settings = section("diagnose", DiagnoseSettings)
+    write_json(files.DIAGNOSTICS, diagnose(pl.read_parquet(files.PANEL), settings))

@@ -1,0 +1,46 @@
+"""Read the user's files, or the built-in sample if there are none."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+
+from nextbar.core.errors import NextbarError
+from nextbar.core.progress import log
+from nextbar.core.storage import write_json
+from nextbar.data.providers.settings import FetchSettings
+from nextbar.data.readers.ingest import find_files, ingest
+from nextbar.data.readers.settings import IngestSettings
+from nextbar.data.sample import write_sample
+from nextbar.stages.common import files
+from nextbar.stages.common.params import section
+
+
+def main() -> None:
+    settings, fetch = section("ingest", IngestSettings), section("fetch", FetchSettings)
+    if find_files(files.RAW):
+        _ingest(files.RAW, settings, sample=False)
+    elif files.RAW.with_suffix(".dvc").exists():
+        raise NextbarError(f"{files.RAW} has no price file, but DVC tracks it: run `dvc pull`.")
+    elif any([*fetch.yahoo.values(), *fetch.alphavantage.values(), *fetch.coingecko.values()]):
+        raise NextbarError(f"{files.RAW} has no price file: run `nextbar fetch`.")
+    else:
+        log.info("%s has no price file, so the built-in sample runs.", files.RAW)
+        with tempfile.TemporaryDirectory() as folder:
+            write_sample(Path(folder))
+            _ingest(Path(folder), settings, sample=True)
+
+
+def _ingest(root: Path, settings: IngestSettings, sample: bool) -> None:
+    paths = find_files(root)
+    read = ingest(paths, settings, root)
+    read.bars.write_parquet(files.BARS)
+    hashes = {}
+    for path in paths:
+        with path.open("rb") as file:
+            hashes[path.relative_to(root).as_posix()] = hashlib.file_digest(
+                file, "sha256"
+            ).hexdigest()
+    write_json(
+        files.SOURCES, {"sample": sample, "sha256": hashes, "sources": read.sources.to_dicts()}
+    )
+    log.info("Read %d bars of %d series.", len(read.bars), read.bars["asset"].n_unique())

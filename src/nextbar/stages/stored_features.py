@@ -1,0 +1,18 @@
+"""Read what the `features` stages wrote."""
+
+import polars as pl
+
+from nextbar.core.storage import read_json
+from nextbar.features.registry import FAMILIES, Family
+from nextbar.stages.common import files
+from nextbar.stages.common.params import values
+
+
+def stored_families() -> list[tuple[Family, pl.LazyFrame]]:
+    """Each family that is switched on, with its columns."""
+    folders = (files.FEATURES / name for name in (*FAMILIES, *(values("plugins.features") or ())))
+    return [
+        (Family(**read_json(folder / "family.json")), pl.scan_parquet(folder / "columns.parquet"))
+        for folder in folders
+        if files.is_on(folder)
+    ]
