@@ -20,7 +20,8 @@ HEAD_ROWS = 60
 MAX_COLUMNS = 20_000
 _HEAD_BYTES = 2**23
 _SEPARATORS = ",;\t| "
-_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_CONTINUED = re.compile(rb'[^"]{0,200}"(?=[,;\t|\n])[^\n]*\n')
+_UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # Prices are nearly all digits, too little text to tell more encodings than these apart.
 _LEGACY = ["cp1252", "gb18030"]
 _NO_TEXT = (
@@ -79,6 +80,8 @@ class DelimitedTable:
         frame = scan.select(map(str, wanted)).collect()
         # A stray quote swallows the lines up to the next one.
         if b'"' in self._data:
+            if self._data[self._data.rfind(b"\n") + 1 :].count(b'"') % 2:
+                raise pl.exceptions.ComputeError("the last quote does not close")
             lines = self._data.count(b"\n") + (not self._data.endswith(b"\n")) - (start - 1)
             if frame.height != lines:
                 raise pl.exceptions.ComputeError("a quoted cell spans lines")
@@ -127,6 +130,7 @@ class DelimitedTable:
         suspects = odd | text.str.contains('"', literal=True) | (extra.str.strip_chars() != "")
         # Where every row ends in a separator, a cell too many lands in the last, empty column.
         named = width - (2 * end.null_count() > frame.height)
+        suspects &= text.str.count_matches('"', literal=True) % 2 == 0
         for row, line in zip(frame["row"].filter(suspects), text.filter(suspects), strict=True):
             cells = _cells(line, self._separator)
             filled = [cell for cell in cells if cell]
@@ -144,13 +148,14 @@ class DelimitedTable:
 def _utf8(data: bytes, encoding: str | None) -> bytes:
     """The text as UTF-8 with line feeds."""
     candidates = _UNICODE + ([encoding] if encoding else _LEGACY)
+    # Judged by its start, where the words are: rows of prices and currency signs look like noise.
     match = charset_normalizer.from_bytes(
-        data, cp_isolation=candidates, threshold=100, preemptive_behaviour=False
+        data, steps=1, chunk_size=48, threshold=100, cp_isolation=candidates
     ).best()
     if match is None:
         raise FileFault(_NO_TEXT)
     data = str(match).lstrip("\ufeff").encode()
-    if re.search(rb"[\0-\x08]", data[:4096]):
+    if 50 * len(re.findall(rb"[\0-\x08]", data[:4096])) > len(data[:4096]):
         raise FileFault(_NO_TEXT)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -160,7 +165,15 @@ def _utf8(data: bytes, encoding: str | None) -> bytes:
 def _first_lines(data: bytes) -> dict[int, str]:
     """The first lines that hold more than separators, by row number."""
     stream, lines = io.BytesIO(data), {}
-    for row, line in enumerate(iter(lambda: stream.readline(_HEAD_BYTES), b""), 1):
+    row, breaks = 0, 0
+    while line := stream.readline(_HEAD_BYTES):
+        row, breaks = row + 1 + breaks, 0
+        # A quoted cell, such as a name wrapped in a spreadsheet, may go on over the next lines.
+        while line.count(b'"') % 2 and breaks < 100:
+            if not (rest := _CONTINUED.match(data, stream.tell())):
+                break
+            line += stream.read(len(rest[0]))
+            breaks += rest[0].count(b"\n")
         if len(line) == _HEAD_BYTES or max(map(line.count, b",;\t|")) >= MAX_COLUMNS:
             raise FileFault(
                 f"is longer than the limit of {MAX_COLUMNS:,} columns or {_HEAD_BYTES:,} bytes. "

@@ -45,14 +45,20 @@ def find_header(head: Head, roles: Roles) -> Header:
     start = min(bars)
     names = [""] * statistics.mode(map(len, bars.values())) if row is None else head[row]
     ticker_row = None if row is None else _ticker_row(head, row, start)
+    bars = {number: cells + [""] * (len(names) - len(cells)) for number, cells in bars.items()}
+    between = {n: cells for n, cells in below.items() if n < start and n != ticker_row}
     if ticker_row is not None:
-        names = _carried(names)
+        # A third row, otherwise empty, names the dates.
+        label = next((c for c in between.values() if sum(map(bool, c)) == 1), [])
+        end = max(p for cells in (names, head[ticker_row]) for p, c in enumerate(cells) if c) + 1
+        spanned = _carried(names[:end]) + names[end:]
+        names = ["".join(label[p : p + 1]) or name for p, name in enumerate(spanned)]
     return Header(
         row,
         [name or f"column {position + 1}" for position, name in enumerate(names)],
         [] if ticker_row is None else _carried(head[ticker_row]),
-        {number: cells + [""] * (len(names) - len(cells)) for number, cells in bars.items()},
-        {n: cells for n, cells in below.items() if n < start and n != ticker_row},
+        bars,
+        between,
     )
 
 

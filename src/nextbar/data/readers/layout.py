@@ -94,13 +94,12 @@ def _time_columns(columns: list[_Column], row: int) -> tuple[int, int | None]:
     dates = [column for column in named if column.mostly(is_time)]
     dates = dates or [column for column in named[:1] if column.mostly(is_numbered_day)]
     if not dates:
-        # An unknown name will do. Large numbers pass for epochs only in the first columns.
         dates = [
             column
             for column in columns
-            if (column.position == 0 or not column.roles)
+            if "ignore" not in column.roles
             and column.mostly(is_time)
-            and (column.position < 2 or not column.mostly(str.isdigit))
+            and (not column.mostly(is_number) or _may_be_dates(column))
         ][:1]
     if not dates:
         seen = [f" ({quoted(c.cells[0])} is not one)" for c in named[:1] if c.cells]
@@ -125,6 +124,12 @@ def _time_columns(columns: list[_Column], row: int) -> tuple[int, int | None]:
         ):
             return date.position, column.position
     return date.position, None
+
+
+def _may_be_dates(column: _Column) -> bool:
+    """Whether numbers may be dates without a name to say so. Volumes look like epochs."""
+    dotted = all(cell.count(".") > 1 for cell in column.cells)
+    return dotted or (column.position < 2 and not column.roles)
 
 
 def _best(columns: list[_Column], role: str) -> int | None:
@@ -174,6 +179,7 @@ def _by_ticker(
     for column in columns if tickers else ():
         groups.setdefault(tickers[column.position], []).append(column)
     assets = {ticker: _assign(group, settings) for ticker, group in groups.items()}
+    assets = {ticker: found for ticker, found in assets.items() if found}
     return assets if all("close" in found for found in assets.values()) else {}
 
 

@@ -86,10 +86,15 @@ def _split(column: pl.Series, rows: pl.Series, name: str) -> pl.DataFrame:
         .with_columns(pl.col("digits").str.contains(valid).alias(m) for m, valid in _VALID.items())
         .collect()
     )
-    bad = parts.filter(~(pl.col(".") | pl.col(",")).fill_null(False) & ~text.str.contains(MISSING))
+    valid = (pl.col(".") | pl.col(",")) & _signs().is_in(["", "+", "-", "()"])
+    bad = parts.filter(~valid.fill_null(False) & ~text.str.contains(MISSING))
     if bad.height:
         raise _no_number(bad["text"][0], name, bad["row"][0])
     return parts
+
+
+def _signs() -> pl.Expr:
+    return pl.concat_str("before", "after", "end")
 
 
 def _own_mark(parts: pl.DataFrame, name: str) -> str | None:
@@ -118,7 +123,7 @@ def _values(parts: pl.DataFrame, mark: str | None, name: str) -> pl.Series:
     power = pl.col("exponent").cast(pl.Int64).fill_null(0) + scale
     # Scaling in the text rounds once: 62.98M is exactly 62,980,000.
     size = pl.format("{}e{}", plain, power).cast(pl.Float64)
-    negative = pl.concat_str("before", "after", "end").str.contains(r"-|\(\)")
+    negative = _signs().is_in(["-", "()"])
     return parts.select(pl.when(negative).then(-size).otherwise(size)).to_series()
 
 
