@@ -1,5 +1,7 @@
 """Training speed of the networks against stock implementations, on one thread."""
 
+from statistics import fmean
+
 from benchmarks.timing import fastest, speedup
 
 INPUTS, WINDOW = 30, 32
@@ -21,15 +23,16 @@ PAPER = SMALL | {  # Table 4's optimum
 }
 XLSTM = {"width": 32, "blocks": 1, "heads": 4, "kernel": 4, "dropout": 0.1}
 NOISE = 0.25  # the variance that no model can explain
-LOSS_TOLERANCE = 0.05  # of the loss before training: the two sides draw different dropout masks
+LOSS_TOLERANCE = 0.05  # of the loss before training
 
 
 def race(ours, peer, target, *, batch, steps, learning_rate, bfloat16=False):
     """Train two networks from the same weights on the same batches, `steps` a timed turn.
 
     Ours takes the library's optimiser step and the peer a stock one, both Adam with clipping.
-    On windows that neither trains on, both must start at the same loss, cover half the way to
-    the noise, and end together.
+    Both must give the same forecasts at first, cover half the way to the noise, and end at the
+    same loss. No batch is used twice, so that loss is the mean over the last third of the steps:
+    after any single step it swings with the dropout masks, which the two sides draw differently.
     """
     import torch
     from torch.nn.functional import mse_loss
@@ -38,7 +41,7 @@ def race(ours, peer, target, *, batch, steps, learning_rate, bfloat16=False):
     from nextbar.models.nn.training import make_step, one_thread
 
     repeats = 5
-    windows = torch.randn(batch * steps * (repeats + 1) + 256, WINDOW, INPUTS)
+    windows = torch.randn(batch * steps * (repeats + 1), WINDOW, INPUTS)
     windows[..., 1:] = windows[..., :1] + 0.5 * windows[..., 1:]  # correlated, as real inputs are
     targets = windows[:, -1, 0] + NOISE**0.5 * torch.randn(len(windows))
     settings = TrainingSettings(optimizer="adam", learning_rate=learning_rate, weight_decay=0.0)
@@ -50,28 +53,31 @@ def race(ours, peer, target, *, batch, steps, learning_rate, bfloat16=False):
         torch.nn.utils.clip_grad_norm_(peer.parameters(), settings.clip_norm)
         optimizer.step()
 
-    def side(network, step, autocast):
-        batches = zip(windows[256:].split(batch), targets[256:].split(batch), strict=True)
+    def side(network, step, autocast, losses):
+        batches = zip(windows.split(batch), targets.split(batch), strict=True)
 
         def turn():
             network.train()
             for _, (x, y) in zip(range(steps), batches, strict=False):
                 with torch.autocast("cpu", dtype=torch.bfloat16, enabled=autocast):
                     forecast = network(x)
-                step(mse_loss(forecast.float(), y))
+                step(loss := mse_loss(forecast.float(), y))
+                losses.append(loss.item())
 
         return turn
 
-    @torch.no_grad()
-    def held_out(network):
-        return mse_loss(network.eval()(windows[:256]), targets[:256]).item()
-
+    with torch.no_grad():
+        forecasts = [network.eval()(windows[:256]) for network in (ours, peer)]
+    torch.testing.assert_close(*forecasts, rtol=0, atol=1e-4)
+    first = mse_loss(forecasts[0], targets[:256]).item()
+    curves = [], []
     with one_thread():
-        first = held_out(ours)
-        torch.testing.assert_close(first, held_out(peer), rtol=1e-4, atol=0)
-        sides = side(ours, make_step(ours, settings), bfloat16), side(peer, stock_step, False)
-        ours_s, peer_s = fastest(*sides, repeats=repeats)
-        ours_loss, peer_loss = held_out(ours), held_out(peer)
+        ours_s, peer_s = fastest(
+            side(ours, make_step(ours, settings), bfloat16, curves[0]),
+            side(peer, stock_step, False, curves[1]),
+            repeats=repeats,
+        )
+    ours_loss, peer_loss = (fmean(curve[-2 * steps :]) for curve in curves)
     losses = {"first_loss": first, "ours_loss": ours_loss, "peer_loss": peer_loss}
     if abs(ours_loss - peer_loss) > LOSS_TOLERANCE * first or ours_loss > (first + NOISE) / 2:
         raise AssertionError(f"the two sides did not learn to the same loss: {losses}")

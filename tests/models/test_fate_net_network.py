@@ -57,6 +57,16 @@ def test_the_last_step_alone_drops_attention_weights_as_the_full_layer_does():
     assert_close(attention.last(x, x[:, -1]), attention(x)[:, -1])
 
 
+def test_dropout_spreads_its_encoding_as_it_does_the_stock_modules():
+    sizes = SIZES | {"dropout": 0.3}
+    ours, plain = FateNet(3, **sizes), PlainFateNet(3, **sizes)
+    plain.load_state_dict(ours.state_dict())
+    x = torch.randn(1, 4, 3).expand(20_000, -1, -1)
+    with torch.no_grad():
+        moments = [torch.std_mean(network.encode(x), dim=0) for network in (ours, plain)]
+    assert_close(*moments, rtol=0, atol=0.03)
+
+
 def test_a_forecast_does_not_depend_on_the_rest_of_its_batch():
     network, x = FateNet(3, **SIZES | {"dropout": 0.3}).eval(), torch.randn(20, 7, 3)
     assert_close(network(x), torch.cat([network(row[None]) for row in x]))
