@@ -33,7 +33,7 @@ def write_bars(path, rows):
 
 
 def bench_ingest():
-    """CPU time, so polars gains nothing from its threads."""
+    """CPU time, so neither side gains from threads. The warm-up call loads the compiled kernel."""
     import pandas as pd
 
     read = {}
@@ -43,7 +43,7 @@ def bench_ingest():
         ours, peer = fastest(
             lambda: read.update(ours=ingest([path], IngestSettings()).bars),
             lambda: read.update(peer=pd.read_csv(path, parse_dates=["time"])),
-            repeats=1,
+            repeats=3,
         )
     assert np.array_equal(read["ours"]["time"], read["peer"]["time"])
     assert np.allclose(read["ours"]["close"], read["peer"]["close"], rtol=1e-12)

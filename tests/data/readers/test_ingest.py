@@ -71,7 +71,7 @@ def test_every_bad_file_is_reported_at_once(load, tmp_path):
 
 
 def test_an_input_must_be_in_some_file_unless_predicting(load, tmp_path):
-    files = {"a.csv": ONE, "b.csv": "Date,Close,Spread\n2024-01-02,1,0.5\n"}
+    files = {"a.csv": ONE, "b.csv": "Date,Close,Spread\n2024-01-02,1,0.5%\n"}
     assert load(files, inputs=["spread"]).bars["input_spread"].to_list() == [None, 0.5]
     only, wanted = [tmp_path / "a.csv"], IngestSettings(inputs=["spread"])
     with pytest.raises(NextbarError, match=r"ingest\.inputs has 'spread'"):

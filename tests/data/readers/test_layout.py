@@ -24,6 +24,8 @@ HEADER = "Date,Open,High,Low,Close,Volume\n"
         HEADER + ROWS.replace("\n", "\n\n,,,,,\n") + "Total,,,,,300\nSource: Acme, 2024\n",
         HEADER + ROWS.replace("100\n", "100\n" + HEADER),
         HEADER + ROWS.replace("\n", ",\n"),
+        HEADER + ROWS + '"","Highest:13","Lowest:10","Change %:9"\n',
+        HEADER + ROWS.replace("2024-01-02,10.5", ' "2024-01-02", "10.5"'),
         "," + HEADER + ROWS.replace("2024", "7,2024"),
         (HEADER + ROWS).replace(",", "   "),
         (HEADER + ROWS).replace(",", "|"),
@@ -66,6 +68,15 @@ def test_an_unknown_close_is_mapped_and_other_columns_carried(read):
     assert wide.select("asset", "close").rows() == [("HUFL", 1.5), ("OT", 30.5)]
 
 
+def test_a_column_for_each_asset_even_if_tickers_look_like_names(read):
+    text = "Date,AAPL,C,LOW,NEW\n2024-01-02,1,2,3,\n2024-01-03,1,,,4\n"
+    with pytest.raises(NextbarError, match="each column is an asset"):
+        read(text)
+    rows = read(text, columns={"*": "close"}).select("asset", "close").rows()
+    assert rows == [("AAPL", 1), ("AAPL", 1), ("C", 2), ("LOW", 3), ("NEW", 4)]
+    assert read("t,o,h,l,c,v\n" + ROWS, columns={"*": "close"}).select(OHLCV).rows() == BARS
+
+
 @pytest.mark.parametrize("header", ["observation_date,DCOILWTICO\n", "Date,Adj Close\n", ""])
 def test_a_lone_number_column_is_the_close(read, header):
     assert read(header + "2024-01-02,70.5\n2024-01-03,71\n")["close"].to_list() == [70.5, 71]
@@ -91,6 +102,8 @@ def test_unnamed_columns_after_the_close_are_told_by_their_behaviour(read):
         (HEADER + ROWS + "2024-01-04,12,10,11.5,100\n" + ROWS, "row 4: has 5 cells"),
         ("Date,Close,\n2024-01-02,5,\n2024-01-03,1,005,\n2024-01-04,5,\n", "row 3: has 4 cells"),
         (HEADER + ROWS + "2024-01-04,11.5,13,11,1", "row 4: .*cut short"),
+        (HEADER + ROWS + '2024-01-04,",1,1,1,2\n', "row 4: a quote opens"),
+        ("Date,Close\n12/30/49,1\n1/3/50,2\n", "four digits"),
         (HEADER + ROWS + "2024-01-", "row 4: .*cut short"),
         (HEADER + ROWS + '2024-01-04,1,1,1,1,"2', "row 4: .*cut short"),
         (HEADER + ROWS + '2024-01-04,1,1,1,1,"2\n' + ROWS, "row 4: a quote opens"),

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import io
+import lzma
 import random
 import zipfile
 from datetime import date, datetime, time
@@ -46,6 +48,8 @@ KINDS = {
     "x.zip": zipped({"inner.csv": CSV, "README.txt": "hello", "__MACOSX/._inner.csv": "\0"}),
     "x.xlsx": workbook({"About": [["Made by Acme"]], "Prices": [[], ["Title"], *GRID]}),
     "x.parquet": parquet({"close": [1.5, 2.5], "__index_level_0__": [r[0] for r in GRID[1:]]}),
+    "x.csv.bz2": bz2.compress(CSV),
+    "x.csv.xz": lzma.compress(CSV),
     "x.xls": CSV.replace(b",", b"\t"),
 }
 
@@ -118,7 +122,7 @@ def test_parquet_with_a_zone_and_pandas_two_level_names(read):
         (random.Random(0).randbytes(5000), "is not text"),
         (bytes(5000), "is not text"),
         (zipped({"README.md": "hello"}), "no price file"),
-        *((KINDS[name][:-20], "cut short") for name in list(KINDS)[:4]),
+        *((KINDS[name][:-20], "cut short") for name in list(KINDS)[:-1]),
         (b"a," * 30_000, "limit of 20,000 columns"),
         (workbook({"S": GRID}, stray="XFD1048576"), "limit of 20,000,000 cells"),
     ],

@@ -37,8 +37,15 @@ def read_bars(table: Table, layout: Layout, settings: IngestSettings, name: str)
     if times["time"].null_count():
         skipped = _count_remarks(cells, layout, numbers)
         cells = cells.drop_nulls("time")
+    inputs = {p for f in layout.assets.values() for r, p in f.items() if r.startswith("input_")}
+    typed = [cells[str(position)] for position in sorted(numbers)]
+    # An extra input may be a percentage, which keeps its typed size. A price may not.
+    typed = [
+        c.str.strip_chars_end("% ") if c.dtype == pl.String and int(c.name) in inputs else c
+        for c in typed
+    ]
     values, marks = parse_numbers(
-        cells.select(map(str, sorted(numbers))),
+        pl.DataFrame(typed),
         cells["row"],
         {str(position): layout.names[position] for position in numbers},
         table.decimal,
@@ -86,7 +93,7 @@ def _count_remarks(cells: pl.DataFrame, layout: Layout, numbers: set[int]) -> in
     undated = undated.filter(pl.any_horizontal(pl.col(*stamp, *wanted) != ""))
     text = pl.concat_str(stamp, separator=" ").str.strip_chars()
     priced = pl.any_horizontal(pl.col(wanted).str.contains(r"^[^\p{L}]{0,3}[0-9][^\p{L}]*.?$"))
-    total = (pl.col("row") > last) & text.str.contains(r"^\p{L}[^0-9]*$")  # type: ignore[operator]
+    total = (pl.col("row") > last) & text.str.contains(r"^\p{L}[^0-9]*$")
     total &= ~text.str.contains(MISSING)
     started = text.str.contains(r"^[0-9][^\p{L}]*$|^[0-9-]{10}T")
     bad = undated.with_columns(text=text).filter((priced & ~total) | started)
@@ -102,11 +109,8 @@ def _count_remarks(cells: pl.DataFrame, layout: Layout, numbers: set[int]) -> in
     for key in wanted:
         name = layout.names[int(key)]
         for cell in undated[key].unique(maintain_order=True):
-            if (
-                known_roles(cell)
-                and known_roles(name)
-                and known_roles(cell).keys().isdisjoint(known_roles(name))
-            ):
+            roles = known_roles(cell).keys() - {"ignore"}
+            if roles and known_roles(name) and roles.isdisjoint(known_roles(name)):
                 raise FileFault(
                     f"a second header has {quoted(cell)} where the first has {quoted(name)}. "
                     "Put each table in a file of its own.",

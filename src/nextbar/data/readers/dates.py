@@ -160,7 +160,10 @@ def _dates(parts: pl.DataFrame, day_first: bool | None, notes: list[str]) -> pl.
     if unclear.height:
         notes.append(f"dates are {order} first")
     plain = pl.coalesce("day", "month", "year")
-    return readings.select(pl.when("open").then(order).otherwise(plain)).to_series()
+    dates = readings.select(pl.when("open").then(order).otherwise(plain)).to_series()
+    if (dates.dt.year() == 2049).any() and (dates.dt.year() == 1950).any():
+        raise FileFault("has years 49 and 50, of unknown centuries. Write years with four digits.")
+    return dates
 
 
 def _order(readings: pl.DataFrame, day_first: bool | None) -> str:

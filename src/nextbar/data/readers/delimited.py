@@ -38,26 +38,27 @@ class DelimitedTable:
         lines = _first_lines(self._data)
         if not lines:
             raise FileFault("is empty. Download or export it again, or remove it.")
-        self._separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark))
-        if self._separator == " ":
+        self.separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark))
+        if self.separator == " ":
             # Runs of spaces part the cells. Tabs stand in for them from here on.
             self._data = re.sub(rb" +", b"\t", re.sub(rb"(?m)^ +", b"", self._data))
-            self._separator, lines = "\t", _first_lines(self._data)
-        cells = {row: _cells(line, self._separator) for row, line in lines.items()}
+            self.separator, lines = "\t", _first_lines(self._data)
+        cells = {row: _cells(line, self.separator) for row, line in lines.items()}
         self.head = {row: values for row, values in cells.items() if any(values)}
         last = list(self.head.values())[-10:]
         self._usual_width = statistics.mode(map(len, reversed(last))) if last else 0
-        self.decimal = _decimal(last, self._separator, settings.decimal)
+        self.decimal = _decimal(last, self.separator, settings.decimal)
 
     def body(self, start: int, width: int, texts: set[int], numbers: set[int]) -> pl.DataFrame:
         frame = None
         # The column where rows usually end, and one past the header, show rows of other lengths.
         watched = {min(width, self._usual_width) - 1, width}
         wanted = sorted(texts | numbers | watched)
-        if self.decimal == ".":
+        # polars' number parser panics on a lone quote, so files with quotes are read as text.
+        if self.decimal == "." and b'"' not in self._data:
             with contextlib.suppress(pl.exceptions.PolarsError):
                 frame = self._read(start, width, wanted, numbers - texts)
-        if frame is None or any(_loose_quotes(frame[str(position)].head(5)) for position in texts):
+        if frame is None:
             frame = self._read_text(start, width, wanted)
         frame = frame.with_row_index("row", offset=start)
         self._check_lengths(frame, width, str(min(watched)))
@@ -70,7 +71,7 @@ class DelimitedTable:
         scan = pl.scan_csv(
             self._data,
             has_header=False,
-            separator=self._separator,
+            separator=self.separator,
             skip_lines=start - 1,
             schema=schema,
             missing_columns="insert",
@@ -88,12 +89,12 @@ class DelimitedTable:
         return frame
 
     def _read_text(self, start: int, width: int, wanted: list[int]) -> pl.DataFrame:
-        if not re.search(rb' "|="', self._data):
+        if not re.search(rb'(?m)(?:^|[,;\t|])(?: +|=)"', self._data[:_HEAD_BYTES]):
             with contextlib.suppress(pl.exceptions.PolarsError):
                 return self._read(start, width, wanted, set())
         # The slow way, which takes spaces before quotes and names the row of a broken one.
         lines = itertools.islice(io.StringIO(self._data.decode()), start - 1, None)
-        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         rows: list[list[str | None]] = []
         with contextlib.suppress(csv.Error):
             for cells in reader:
@@ -117,7 +118,7 @@ class DelimitedTable:
     def _is_remark(self, cells: list[str], width: int) -> bool:
         """Whether a record over several lines is one row with a line break in a cell."""
         inner = [line for cell in cells for line in cell.split("\n")[1:]]
-        return not any(line.count(self._separator) >= width - 1 for line in inner)
+        return not any(line.count(self.separator) >= width - 1 for line in inner)
 
     def _check_lengths(self, frame: pl.DataFrame, width: int, last: str) -> None:
         """A dated row with a cell too many or too few has its values under the wrong names."""
@@ -126,13 +127,13 @@ class DelimitedTable:
             return
         lines = pl.Series([self._data.decode()]).str.split("\n").explode()
         text = lines.gather(frame["row"] - 1)
-        odd = text.str.count_matches(self._separator, literal=True) + 1 != self._usual_width
+        odd = text.str.count_matches(self.separator, literal=True) + 1 != self._usual_width
         suspects = odd | text.str.contains('"', literal=True) | (extra.str.strip_chars() != "")
         # Where every row ends in a separator, a cell too many lands in the last, empty column.
         named = width - (2 * end.null_count() > frame.height)
         suspects &= text.str.count_matches('"', literal=True) % 2 == 0
         for row, line in zip(frame["row"].filter(suspects), text.filter(suspects), strict=True):
-            cells = _cells(line, self._separator)
+            cells = _cells(line, self.separator)
             filled = [cell for cell in cells if cell]
             short = len(cells) <= int(last) and (len(filled) > 1 or row == len(lines))
             long = any(cells[named if len(cells) > max(width, self._usual_width) else width :])
@@ -213,8 +214,3 @@ def _decimal(rows: list[list[str]], separator: str, setting: str | None) -> str 
     if any("," in cell and is_number(cell) for cell in cells) or separator == ";":
         return setting
     return "." if separator == "," else setting or "."
-
-
-def _loose_quotes(column: pl.Series) -> bool:
-    """Whether quotes were left in cells, as happens when a space stands before them."""
-    return any('"' in cell for cell in column if cell)

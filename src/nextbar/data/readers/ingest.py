@@ -14,7 +14,7 @@ from nextbar.data.readers.errors import FileFault
 from nextbar.data.readers.layout import find_layout
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.readers.tables import Table, is_data, open_file, stem
-from nextbar.data.readers.times import TIME
+from nextbar.data.readers.times import TIME, increases, only_asset
 
 _OHLCV = ("open", "high", "low", "close", "volume", "amount")
 _SOURCES = {"asset": pl.String, "file": pl.String, "rows": pl.Int64, "duplicates": pl.Int64}
@@ -84,13 +84,15 @@ def ingest(
                 "Correct the name or remove it."
             )
     schema = _schema(settings)
-    frames, sources = [pl.DataFrame(schema=schema)], []
+    frames, sources = [], []
     for asset in sorted(pieces):
         bars, counts = _merge(asset, pieces[asset])
-        frames.append(bars.with_columns(asset_class=pl.lit(pieces[asset][0].asset_class)))
+        absent = {name: pl.lit(None, schema[name]) for name in schema if name not in bars.columns}
+        absent["asset_class"] = pl.lit(pieces[asset][0].asset_class)
+        frames.append(bars.with_columns(**absent).select(pl.selectors.by_name(list(schema))))
         sources += counts
     return Ingested(
-        pl.concat(frames, how="diagonal").select(pl.selectors.by_name(list(schema))),
+        pl.concat(frames) if frames else pl.DataFrame(schema=schema),
         pl.DataFrame(sources, schema=_SOURCES, orient="row"),
     )
 
@@ -167,8 +169,8 @@ def _price_sheets(
 
 
 def _by_asset(bars: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    if bars["asset"][0] == bars["asset"][-1]:
-        yield bars["asset"][0], bars
+    if (asset := only_asset(bars)) is not None:
+        yield asset, bars
         return
     start = 0
     for length, asset in bars["asset"].rle().struct.unnest().iter_rows():
@@ -186,7 +188,7 @@ def _merge(asset: str, pieces: list[_Piece]) -> tuple[pl.DataFrame, list[tuple[o
                 "Move them under one folder if they are one asset, or rename one if not."
             )
     time = first.bars["time"]
-    if len(pieces) == 1 and not first.bars["close"].null_count() and _increases(time):
+    if len(pieces) == 1 and not first.bars["close"].null_count() and increases(time):
         return first.bars, [(asset, first.file, len(time), 0, first.skipped, first.notes)]
     stacked = pl.concat(
         [piece.bars.with_columns(piece=pl.lit(index)) for index, piece in enumerate(pieces)],
@@ -195,7 +197,7 @@ def _merge(asset: str, pieces: list[_Piece]) -> tuple[pl.DataFrame, list[tuple[o
     # A row with no close marks a gap, which it can only be between two closes.
     priced = pl.col("time").filter(pl.col("close").is_not_null())
     inside = stacked.filter(pl.col("time").is_between(priced.min(), priced.max()))
-    bars = inside if _increases(inside["time"]) else _collapse(asset, inside, pieces)
+    bars = inside if increases(inside["time"]) else _collapse(asset, inside, pieces)
     read, within, kept = (dict(f["piece"].value_counts().rows()) for f in (stacked, inside, bars))
     counts: list[tuple[object, ...]] = []
     for index, piece in enumerate(pieces):
@@ -203,10 +205,6 @@ def _merge(asset: str, pieces: list[_Piece]) -> tuple[pl.DataFrame, list[tuple[o
         skipped = piece.skipped + read[index] - inner
         counts.append((asset, piece.file, rows, inner - rows, skipped, piece.notes))
     return bars, counts
-
-
-def _increases(time: pl.Series) -> bool:
-    return bool((time.tail(-1) > time.head(-1)).all())
 
 
 def _collapse(asset: str, bars: pl.DataFrame, pieces: list[_Piece]) -> pl.DataFrame:

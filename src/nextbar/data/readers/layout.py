@@ -12,8 +12,8 @@ from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.readers.times import has_time_of_day, is_clock, is_numbered_day, is_time
 
 PRICES = ("open", "high", "low", "close")
-_VALUES = ("close", "open", "high", "low", "adj_close", "prev_close")
-_VALUES += ("volume", "tick_volume", "amount")
+_SIZES = ("volume", "tick_volume", "amount")
+_VALUES = ("close", "open", "high", "low", "adj_close", "prev_close", *_SIZES)
 
 
 @dataclass(frozen=True)
@@ -52,15 +52,20 @@ def find_layout(head: Head, settings: IngestSettings) -> Layout:
         return {role: -1} if role else known_roles(name)
 
     header = find_header(head, roles)
+    # C, H, L, O and V are tickers too. Only together are they the parts of a bar.
+    letters = {"o", "h", "l", "c"} <= set(map(fold, header.names))
     columns = []
     for position, name in enumerate(header.names):
         cells = [row[position] for row in header.bars.values()]
         cells = [cell for cell in cells if not re.match(MISSING, cell)]
-        columns.append(_Column(position, name, cells, roles(name)))
+        counts = letters or fold(name) not in ("o", "h", "l", "c", "v") or fold(name) in mapped
+        columns.append(_Column(position, name, cells, roles(name) if counts else {}))
     time, clock = _time_columns(columns, min(header.bars))
     columns = [column for column in columns if column.position not in (time, clock)]
     notes: list[str] = []
-    symbol = _best(columns, "symbol")
+    # CoinMarketCap's "name" is a number, and the same for every coin.
+    labels = [c for c in columns if c.name != "name" or not c.mostly(str.isdigit)]
+    symbol = _best(labels, "symbol")
     unnamed = None
     if header.row is None and symbol is None:
         symbol = _unnamed_symbol(columns)
@@ -187,6 +192,11 @@ def _named_values(
     columns: list[_Column], settings: IngestSettings, notes: list[str]
 ) -> dict[str, dict[str, int]]:
     closes = [column for column in columns if column.roles.get("close") == -1]
+    named = any(column.roles.keys() & {"close", "adj_close"} for column in columns)
+    if not named and settings.columns.get("*") == "close":
+        kept = [c for c in columns if -1 not in c.roles.values() and c.name not in settings.inputs]
+        closes = [c for c in kept if c.mostly(is_number) or not c.cells]
+        closes = [c for c in closes if c.name != f"column {c.position + 1}"]
     if len(closes) > 1:
         notes.append("one asset a column")
         return {c.name: {"close": c.position} | _inputs(columns, settings) for c in closes}
@@ -198,8 +208,9 @@ def _named_values(
             example = rest[-1].name if rest else "NAME"
             raise FileFault(
                 f"no column is known to be the close, among {_listed([c.name for c in columns])}. "
-                f"Name it in params.yaml, as in ingest.columns: {{{example}: close}}. If the names "
-                "look garbled, set ingest.encoding."
+                f"Name it in params.yaml, as in ingest.columns: {{{example}: close}}, or "
+                '{"*": close} if each column is an asset. If the names look garbled, set '
+                "ingest.encoding."
             )
         found["close"] = rest[0].position
     names = {column.position: column.name for column in columns}

@@ -31,7 +31,7 @@ _NAMES = {
         schlusskurs cloture fermeture fechamento cierre chiusura slot slotkoers zamkniecie kapanis
         收盘 收盘价 收盤 收盤價 終値 종가 закрытие закр settle settlement last last_price ltp
         letzter zuletzt dernier ultimo terakhir simdi c price kurs cours preco precio prezzo цена
-        nav 单位净值 value""",
+        nav 单位净值""",
     "adj_close": """adj_close adjusted_close close_adj close_adjusted adjusted adj_close_price
         adjusted_closing_price adj_price adjusted_price 复权收盘价 調整後終値 수정종가""",
     "prev_close": """pre_close prev_close previous_close prior_close prev_close_price vortag

@@ -54,8 +54,13 @@ def parse_numbers(
 
     A column's own cells decide its mark, then the other columns', then `fallback`.
     """
-    parts = {c.name: _split(c, rows, names[c.name]) for c in cells if c.dtype == pl.String}
+    texts = {column.name: column for column in cells if column.dtype == pl.String}
+    plain = {key: _plain(text) if fallback == "." else None for key, text in texts.items()}
+    parts = {key: _split(texts[key], rows, names[key]) for key in texts if plain[key] is None}
     own = {key: _own_mark(part, names[key]) for key, part in parts.items()}
+    if "," in own.values():  # so 1.234 is not plain after all
+        parts = {key: _split(text, rows, names[key]) for key, text in texts.items()}
+        own = {key: _own_mark(part, names[key]) for key, part in parts.items()}
     seen = {mark for mark in own.values() if mark}
     shared = next(iter(seen)) if len(seen) == 1 else fallback
     columns, used = [], set()
@@ -64,6 +69,8 @@ def parse_numbers(
             mark = own[column.name] or shared
             values = _values(parts[column.name], mark, names[column.name])
             used |= {mark} if mark else set()
+        elif (quick := plain.get(column.name)) is not None:
+            values = quick
         else:
             values = column.cast(pl.Float64)
         if not values.is_finite().all():
@@ -72,6 +79,12 @@ def parse_numbers(
                 raise _no_number(column[infinite[0]], names[column.name], rows[infinite[0]])
         columns.append(values.alias(column.name))
     return pl.DataFrame(columns), used
+
+
+def _plain(text: pl.Series) -> pl.Series | None:
+    """The fast path: bare numbers, perhaps after a dollar sign."""
+    values = text.str.strip_chars_start(" $").cast(pl.Float64, strict=False)
+    return values if values.null_count() == text.null_count() else None
 
 
 def _split(column: pl.Series, rows: pl.Series, name: str) -> pl.DataFrame:

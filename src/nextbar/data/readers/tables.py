@@ -23,16 +23,27 @@ MAX_WORKBOOK_BYTES = 2**28
 MAX_CELLS = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
 MAX_MEMBERS = 10_000
+# From here up, the fast path saves more than loading numba costs.
+LARGE_BYTES = 2**26
 
+_ZIP, _OLD_WORKBOOK, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 _SUFFIXES = r"(\.(csv|tsv|tab|txt|dat|prn|xls[xmb]?|ods|parquet|pq|zip|gz|bz2|xz))+$"
 _NOT_DATA = re.compile(
-    r"(readme|licen[cs]e|changelog|notes?)([-_ ].*\.txt|\.txt)?|thumbs\.db|icon\r|.*~"
-    r"|.*\.(md|rst|pdf|docx?|html?|png|jpe?g|svg|json|ya?ml|toml|ini|py|ipynb|r|sh|dvc|log|lock"
+    r"(readme|licen[cs]e|changelog|notes)([-_ ].*\.txt|\.txt)?|thumbs\.db|icon\r|.*~"
+    r"|.*\.(md|rst|pdf|docx?|html?|png|jpe?g|svg|json|ya?ml|toml|ini|py|ipynb|r|dvc|log|lock"
     r"|bak|tmp|part|crdownload|checksum|sha256|md5)|.*:zone\.identifier"
 )
 # zipfile raises RuntimeError for a password and NotImplementedError, its child, for a method.
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+)
 
 
 class Table(Protocol):
@@ -82,14 +93,21 @@ def open_file(path: Path, settings: IngestSettings) -> Iterator[tuple[str, dict[
     The content tells the kind of file, as a download's suffix is often wrong.
     """
     try:
-        _within(path.stat().st_size, MAX_BYTES, "bytes")
-        data = path.read_bytes()
+        size = path.stat().st_size
+        _within(size, MAX_BYTES, "bytes")
+        with path.open("rb") as file:
+            is_text = not file.read(8).startswith((*_PACKERS, _ZIP, _OLD_WORKBOOK, _PARQUET))
     except OSError as error:
         raise FileFault(f"cannot be opened ({error.strerror}). Check the path.") from None
     try:
-        for name, content in _unpack(data):
+        if is_text and size >= LARGE_BYTES:
+            from nextbar.data.readers.large import LargeTable
+
+            yield "", {"": LargeTable(path, settings)}
+            return
+        for name, content in _unpack(path.read_bytes()):
             yield name, _tables(content, settings)
-    except (*_DAMAGE, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
+    except (*_DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise _damaged(error) from None
 
 
@@ -113,7 +131,7 @@ def _unpack(data: bytes) -> Iterator[tuple[str, bytes]]:
     if packer:
         with packer.open(io.BytesIO(data)) as stream:
             yield "", _read_within_limit(stream)
-    elif data.startswith(b"PK\x03\x04") and not _is_workbook(data):
+    elif data.startswith(_ZIP) and not _is_workbook(data):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _within(len(archive.infolist()), MAX_MEMBERS, "files")
             members = [
@@ -140,14 +158,14 @@ def _read_within_limit(stream: IO[bytes]) -> bytes:
 
 
 def _is_workbook(data: bytes) -> bool:
-    if not data.startswith(b"PK\x03\x04"):
-        return data.startswith(b"\xd0\xcf\x11\xe0")
+    if not data.startswith(_ZIP):
+        return data.startswith(_OLD_WORKBOOK)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))
 
 
 def _tables(data: bytes, settings: IngestSettings) -> dict[str, Table]:
-    if data.startswith(b"PAR1"):
+    if data.startswith(_PARQUET):
         return {"": _parquet(data)}
     if _is_workbook(data):
         return _sheets(data)
@@ -178,16 +196,20 @@ def _parquet(data: bytes) -> FrameTable:
     cells = _numbered(frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String}))
     # pandas writes yfinance's two header levels as one name: "('Close', 'AAPL')".
     pairs = [re.fullmatch(r"\('(.*)', '(.*)'\)", name) for name in names]
-    header = {0: [pair[1] if pair else name for pair, name in zip(pairs, names, strict=True)]}
-    if any(pairs):
-        header = {-1: header[0], 0: [pair[2] if pair else "Ticker" for pair in pairs]}
+    if not any(pairs):
+        return FrameTable({0: names} | _head(cells), cells)
+    field = 2 if any(pair and pair[2].endswith("Close") for pair in pairs) else 1
+    header = {
+        -1: [pair[field] if pair else name for pair, name in zip(pairs, names, strict=True)],
+        0: [pair[3 - field] if pair else "Ticker" for pair in pairs],
+    }
     return FrameTable(header | _head(cells), cells)
 
 
 def _sheets(data: bytes) -> dict[str, Table]:
     import fastexcel
 
-    if data.startswith(b"PK"):
+    if data.startswith(_ZIP):
         _check_workbook(data)
     tables: dict[str, Table] = {}
     try:

@@ -65,6 +65,9 @@ def parse_times(
         times = iso
     else:
         times = _parse_text(column.cast(pl.String).str.strip_chars(), rows, day_first, notes)
+    first, last = times.select(pl.min("time"), last=pl.max("time")).row(0)
+    if first is None or _EARLIEST <= first <= last <= _LATEST:
+        return times
     return times.with_columns(pl.when(pl.col("time").is_between(_EARLIEST, _LATEST)).then("time"))
 
 
@@ -81,7 +84,7 @@ def _parse_iso(text: pl.Series) -> pl.DataFrame | None:
     pattern = f"%Y{mark}%m{mark}%d" + (f"{gap}%H:%M" if gap else "") + (":%S" if seconds else "")
     local = text.str.head(-6) if offset else text
     time = local.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    if time.null_count() > text.null_count() or time.min() < _EARLIEST:  # type: ignore[operator]
+    if time.null_count() > text.null_count() or (time < _EARLIEST).any():
         return None
     if not offset:
         return _frame(time)
@@ -93,6 +96,24 @@ def _parse_iso(text: pl.Series) -> pl.DataFrame | None:
     return _frame(time, tails.replace_strict(known, minutes))
 
 
+def _parse_year_last(text: pl.Series, notes: list[str]) -> pl.DataFrame | None:
+    """The fast path for 01/31/2024 and 31.01.2024, where just one order fits every cell."""
+    match = re.fullmatch(r"\d\d?([-/.])\d\d?\1\d{4}( \d\d?:\d\d(:\d\d)?)?", text[0] or "")
+    if not match:
+        return None
+    mark, clock = match[1], (" %H:%M" if match[2] else "") + (":%S" if match[3] else "")
+    fits = {}
+    for order, start in ("day", f"%d{mark}%m"), ("month", f"%m{mark}%d"):
+        time = text.str.to_datetime(f"{start}{mark}%Y{clock}", time_unit="us", strict=False)
+        if time.null_count() == text.null_count() and (time >= _EARLIEST).all():
+            fits[order] = time
+    if len(fits) != 1:
+        return None
+    order, time = fits.popitem()
+    notes.append(f"dates are {order} first")
+    return _frame(time)
+
+
 def _parse_text(
     text: pl.Series, rows: pl.Series, day_first: bool | None, notes: list[str]
 ) -> pl.DataFrame:
@@ -101,6 +122,8 @@ def _parse_text(
     def mostly(pattern: str) -> bool:
         return 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in sample) >= max(len(sample), 1)
 
+    if (usual := _parse_year_last(text, notes)) is not None:
+        return usual
     if mostly(_COMPACT):
         digits = text.str.strip_suffix(".0")
         padded = digits.str.pad_end(17, "0")
@@ -153,6 +176,18 @@ def add_clock(times: pl.DataFrame, clock: pl.Series) -> pl.DataFrame:
     return times.with_columns(pl.col("time").dt.truncate("1d") + since)
 
 
+def increases(time: pl.Series) -> bool:
+    """Whether each time is later than the one before."""
+    return bool((time.tail(-1) > time.head(-1)).all())
+
+
+def only_asset(bars: pl.DataFrame) -> str | None:
+    """The asset of bars that are sorted by asset, or None if they have several."""
+    # Sliced first, as taking the column would write out a constant for every row.
+    first, last = bars.head(1)["asset"][0], bars.tail(1)["asset"][0]
+    return first if first == last else None
+
+
 def settle_times(bars: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """Give daily bars their own calendar date, and turn intraday times with an offset to UTC.
 
@@ -162,13 +197,18 @@ def settle_times(bars: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     date = time.dt.truncate("1d")
     if all(bars.head(rows).select((time == date).all()).item() for rows in (2, bars.height)):
         return bars.drop("offset")
+    unstated = bars.select(offset.null_count()).item()
+    several = only_asset(bars) is None
+    # More than three bars a day are intraday, and such times need nothing if they have no offset.
+    if unstated == bars.height and not several and increases(bars["time"]):
+        days = (bars["time"][-1] - bars["time"][0]).days + 1
+        if bars.height > 3 * days:
+            return bars.drop("offset")
     step = time.diff()
     # Daylight saving and early closes make a day's step a little short of 24 hours.
     long = step >= timedelta(hours=18)
     is_daily = (2 * long.sum() > (step > timedelta(0)).sum()) | (time == date).all()
-    several = bars["asset"][0] != bars["asset"][-1]
     daily = bars.select(is_daily.over("asset") if several else is_daily).to_series()
-    unstated = bars["offset"].null_count()
     if unstated == bars.height and not daily.any():
         return bars.drop("offset")
     if not daily.all() and unstated < bars.height:
