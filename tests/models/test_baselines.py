@@ -122,6 +122,13 @@ def test_exported_arrays_forecast_as_scikit_learn_does(name, data):
     np.testing.assert_allclose(forecast(name, trained, data, rows)[:, 0], expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("values", [{}, {"input_share": 1}])
+def test_a_share_of_one_is_every_input(values, data):
+    x, y = examples(data, "train", 200)
+    bagging = classical.estimator(settings_of("bagging", trees=2, **values), x).fit(x, y)
+    assert [len(used) for used in bagging.estimators_features_] == [len(NAMES)] * 2
+
+
 def test_ridge_and_voting_are_scikit_learns(data):
     from sklearn.ensemble import VotingRegressor
     from sklearn.linear_model import Ridge

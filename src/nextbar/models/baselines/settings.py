@@ -67,7 +67,7 @@ class Bagging(Forest):
     """Each tree draws its inputs once, where a forest draws them at every split."""
 
     trees: int = Field(30, ge=1, le=10_000)
-    input_share: float = Field(1, gt=0, le=1)
+    input_share: float = Field(1.0, gt=0, le=1)  # scikit-learn reads a whole 1 as one input.
 
 
 class Boosting(Forest):
