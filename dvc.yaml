@@ -90,7 +90,7 @@ stages:
       - models/normalizer.json
       - reports/quality.csv
 
-  # Each family, with what it needs beyond the rest.
+  # Each family, with what it needs beyond the rest; `family.py` stands for nothing more.
   features:
     foreach:
       technical: src/nextbar/features/family.py
@@ -177,11 +177,12 @@ stages:
       - models/selection.json
       - reports/selection.csv
 
+  # Each model, with what it needs beyond the rest; `core` stands for nothing more.
   train:
     foreach:
       naive: {code: naive.py, uses: core, also: core}
       garch: {code: garch.py, uses: core, also: core}
-      fate_net: {code: fate_net, uses: models/nn, also: search/space.py}
+      fate_net: {code: fate_net, uses: models/nn, also: core}
       msnet: {code: msnet, uses: models/nn, also: core}
       hyperflow: {code: hyperflow, uses: models/nn, also: features/echo_state.py}
     do:
@@ -197,9 +198,12 @@ stages:
         - src/nextbar/data/levels.py
         - src/nextbar/data/panel.py
         - src/nextbar/data/returns.py
+        - src/nextbar/features/__init__.py
         - src/nextbar/models/__init__.py
         - src/nextbar/models/common
         - src/nextbar/models/registry.py
+        - src/nextbar/search/__init__.py
+        - src/nextbar/search/space.py
         - src/nextbar/stages/__init__.py
         - src/nextbar/stages/common
         - src/nextbar/stages/stored_inputs.py
@@ -228,6 +232,7 @@ stages:
         - src/nextbar/data/levels.py
         - src/nextbar/data/panel.py
         - src/nextbar/data/returns.py
+        - src/nextbar/features/__init__.py
         - src/nextbar/models/__init__.py
         - src/nextbar/models/common
         - src/nextbar/models/nn
@@ -290,6 +295,7 @@ stages:
       - models/normalizer.json
       - models/selection.json
       - models/trained
+      - plugins
       - src/nextbar/__init__.py
       - src/nextbar/core
       - src/nextbar/data/__init__.py
@@ -339,6 +345,7 @@ stages:
     deps:
       - data/inputs.parquet
       - models/forecaster
+      - plugins
       - src/nextbar/__init__.py
       - src/nextbar/core
       - src/nextbar/data/__init__.py
@@ -459,6 +466,7 @@ stages:
     deps:
       - data/inputs.parquet
       - models/forecaster
+      - plugins
       - src/nextbar/__init__.py
       - src/nextbar/core
       - src/nextbar/data/__init__.py
@@ -506,6 +514,7 @@ stages:
       - data/inputs.parquet
       - models/forecaster
       - reports/forecasts.parquet
+      - plugins
       - src/nextbar/__init__.py
       - src/nextbar/core
       - src/nextbar/data
@@ -558,6 +567,8 @@ stages:
       - reports/audit.json
       - src/nextbar/__init__.py
       - src/nextbar/core
+      - src/nextbar/evaluation/__init__.py
+      - src/nextbar/evaluation/settings.py
       - src/nextbar/report
       - src/nextbar/stages/__init__.py
       - src/nextbar/stages/common

@@ -4,9 +4,9 @@
 # What `nextbar fetch` downloads into data/raw/, by asset class: {equity: [AAPL, MSFT]}
 fetch:
   yahoo: {}
-  alphavantage: {}
-  coingecko: {}
-  start: null
+  alphavantage: {}  # {fx: [EUR/USD]}; needs ALPHAVANTAGE_API_KEY
+  coingecko: {}     # {crypto: [bitcoin]}
+  start: null       # a date; null for all that the provider gives
   interval: 1d
 
 ingest:
@@ -98,7 +98,8 @@ search:  # `preset: paper` takes the paper's space and budget: hundreds of core-
   hyperflow: {enabled: true, preset: custom, trials: 4, folds: 2, epochs: 6, replicas: 4}
 
 # More models to compare against, each with its settings: `lstm: {}`, `patchtst: {}`
-baselines: {}
+baselines:
+  ridge: {}
 
 # Your own, from plugins/<name>.py, each with its settings. See docs/extending.md.
 plugins:

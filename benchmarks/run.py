@@ -13,13 +13,15 @@ HERE = Path(__file__).parent
 
 
 def main(names):
-    benchmarks = {}
+    benchmarks, usual = {}, []
     for path in sorted(HERE.glob("bench_*.py")):
-        benchmarks |= importlib.import_module(f"benchmarks.{path.stem}").BENCHMARKS
+        module = importlib.import_module(f"benchmarks.{path.stem}")
+        benchmarks |= module.BENCHMARKS | getattr(module, "LONG_BENCHMARKS", {})
+        usual += module.BENCHMARKS
     if unknown := set(names) - set(benchmarks):
         sys.exit(f"Unknown benchmark {', '.join(unknown)}. Known: {', '.join(benchmarks)}")
     output = HERE / "results.json"
-    for name in names or benchmarks:
+    for name in names or usual:
         result = json.loads(json.dumps(benchmarks[name]()), parse_float=_four_digits)
         verdict = "ok" if result["ratio"] >= result["target"] else "MISSED"
         print(f"{name:20} {result['ratio']:9.2f}x  target {result['target']}x  {verdict}")

@@ -1,6 +1,5 @@
 """The `nextbar` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -57,12 +56,14 @@ def fetch(
     """Download prices into data/raw/."""
     from nextbar.data.providers.fetch import fetch as download
     from nextbar.data.providers.settings import FetchSettings
+    from nextbar.data.readers.settings import IngestSettings
     from nextbar.stages.common.files import RAW
     from nextbar.stages.common.params import section
 
-    outcomes = download(section("fetch", FetchSettings), RAW, symbols or ())
-    for outcome in outcomes:
-        print(outcome.message, file=sys.stdout if outcome.ok else sys.stderr)
+    settings, reading = section("fetch", FetchSettings), section("ingest", IngestSettings)
+    outcomes = download(
+        settings, RAW, symbols or (), reading=reading, report=lambda one: print(one.message)
+    )
     raise typer.Exit(0 if all(outcome.ok for outcome in outcomes) else 1)
 
 

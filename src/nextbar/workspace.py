@@ -24,7 +24,12 @@ def init(folder: Path) -> list[str]:
     if pipeline.exists() and not pipeline.read_bytes().startswith(_HEADER.encode()):
         raise NextbarError(f"{pipeline} is another project's: choose another folder.")
     fresh = not (folder / ".git").exists()
-    (folder / "data" / "raw").mkdir(parents=True, exist_ok=True)
+    made = [*_USERS_OWN, ".dvc", "dvc.yaml", "src/nextbar"]
+    for name in ("data/raw", "plugins"):
+        if not (folder / name).exists() and not (folder / f"{name}.dvc").exists():
+            (folder / name).mkdir(parents=True)
+            (folder / name / ".gitkeep").touch()
+            made.append(f"{name}/.gitkeep")
     if fresh:
         _run(folder, "git", "init", "--quiet")
     if not (folder / ".dvc").exists():
@@ -37,8 +42,6 @@ def init(folder: Path) -> list[str]:
     remarks = []
     for name in _USERS_OWN:
         _supply(_TEMPLATE / name, folder / name)
-    if not any((folder / "data" / "raw").iterdir()) and not (folder / "data" / "raw.dvc").exists():
-        (folder / "data" / "raw" / ".gitkeep").touch()
     if pipeline.exists() and pipeline.read_bytes() != (_TEMPLATE / "dvc.yaml").read_bytes():
         remarks.append(f"The earlier dvc.yaml is kept as {_backup(pipeline).name}.")
     shutil.copyfile(_TEMPLATE / "dvc.yaml", pipeline)
@@ -48,8 +51,6 @@ def init(folder: Path) -> list[str]:
     code.symlink_to(PACKAGE, target_is_directory=True)
 
     if fresh:  # `dvc exp run` and the diffs need a first commit.
-        made = [*_USERS_OWN, ".dvc", "dvc.yaml", "src/nextbar"]
-        made += ["data/raw/.gitkeep"] * (folder / "data" / "raw" / ".gitkeep").exists()
         try:
             _run(folder, "git", "add", "--", *made)
             _run(folder, "git", "commit", "--quiet", "-m", "Start a nextbar workspace")

@@ -25,7 +25,21 @@ def bar_length(time: Ints) -> Ints:
     return np.nan_to_num(median_and_spread(distance, 21)[0], nan=DAY).astype(np.int64)
 
 
-def missing_bars(time: Ints, longest_closure: int) -> Ints:
+def in_trading_hours(blank: Ints, traded: Ints) -> Ints:
+    """Of the times of rows with no price, those inside the series at which it lately traded.
+
+    The others are weekends and nights, which a table laid out by the clock lists too.
+    """
+
+    def traded_at(time: Ints) -> NDArray[np.bool_]:
+        return traded[np.searchsorted(traded, time).clip(max=len(traded) - 1)] == time
+
+    usual = traded_at(blank - 7 * DAY) | traded_at(blank - 14 * DAY)
+    usual |= traded_at(blank - DAY) & (weekday(blank) < _SATURDAY)
+    return blank[usual & (blank < traded[-1])]
+
+
+def missing_bars(time: Ints, step: Ints, longest_closure: int) -> Ints:
     """How many bars the market traded, and the series lacks, just before each bar.
 
     Up to `longest_closure` weekdays without a bar are holidays, unless the series trades on
@@ -33,7 +47,6 @@ def missing_bars(time: Ints, longest_closure: int) -> Ints:
     those hours, so nights and lunch breaks are not.
     """
     missing = np.zeros(len(time), dtype=np.int64)
-    step = bar_length(time)
     (after,) = np.nonzero(np.diff(time, prepend=time[0]) > 1.5 * step)
     start, end, step = time[after - 1], time[after], step[after]
     slots = np.rint((end - start) / step).astype(np.int64) - 1
@@ -65,6 +78,6 @@ def opens_session(time: Ints, step: Ints, missing: Ints) -> NDArray[np.bool_]:
 
 
 def season(x: Floats, time: Ints, step: Ints) -> Floats:
-    """The usual excess of `x` on the next bar, given this one's time of day or, if daily, weekday."""
+    """The usual excess of `x` on the next bar, given this one's time of day or weekday."""
     slot = np.where(step < DAY, 7 + time % DAY // MINUTE, weekday(time))
     return seasonal_effect(x, slot, _SEASON_BARS, 5.0)

@@ -11,7 +11,7 @@ from nextbar.core.settings import Section
 from nextbar.data import calendar
 from nextbar.data.adjust import declared_factors, inferred_splits
 from nextbar.data.calendar import DAY, Ints
-from nextbar.data.panel import CONTEXT, by_asset
+from nextbar.data.panel import CONTEXT, by_asset, to_frame
 from nextbar.data.returns import Floats, to_return
 from nextbar.data.trailing import ewma, lagged, median_and_spread
 
@@ -69,7 +69,8 @@ def clean_asset(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:
     close = typed["close"]
     repaired = _repair(typed)
 
-    grid, gap = _grid(typed_time[np.argmax(real) :], time[-1], settings)
+    blanks = calendar.in_trading_hours(typed_time[~real], time)
+    grid, gap, step = _grid(np.sort(np.concatenate([time, blanks]), kind="stable"), settings)
     place = np.searchsorted(grid, time)
 
     def on_grid(values: np.ndarray, elsewhere: float = np.nan) -> np.ndarray:
@@ -91,7 +92,6 @@ def clean_asset(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:
     halted = (volume == 0) & (ewma(volume, 20) > 0) & ~(typed["high"] > typed["low"])
     observed = joined & ~(on_grid(halted, False) & (move == 0))
     ret = np.where(gap > 0, 0.0, np.nan_to_num(move))
-    step = calendar.bar_length(grid)
     comparable = observed & ~calendar.opens_session(grid, step, gap)
     clipped = _clip_outliers(ret, comparable, settings)
 
@@ -114,7 +114,7 @@ def clean_asset(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:
         **{name: on_grid(values) for name, values in typed.items() if name.startswith("input_")},
     }
     names = {name: bars[name].new_from_index(0, len(grid)) for name in ("asset", "asset_class")}
-    return pl.DataFrame(names | columns, nan_to_null=True)
+    return to_frame(names | columns)
 
 
 def _has_price(close: Floats) -> np.ndarray:
@@ -142,17 +142,17 @@ def _repair(typed: dict[str, Floats]) -> np.ndarray:
     return ((before != after) & ~np.isnan(before)).any(axis=0)
 
 
-def _grid(time: Ints, last: int, settings: CleanSettings) -> tuple[Ints, Ints]:
-    """The times with a row added for each bar of a short gap, and the long gaps' sizes."""
-    time = time[time <= last]
-    missing = calendar.missing_bars(time, settings.longest_closure)
+def _grid(time: Ints, settings: CleanSettings) -> tuple[Ints, Ints, Ints]:
+    """The times with a row added for each bar of a short gap, long gaps' sizes, bar lengths."""
+    step = calendar.bar_length(time)
+    missing = calendar.missing_bars(time, step, settings.longest_closure)
     added = np.where(missing <= settings.max_fill, missing, 0)
     place = np.cumsum(added + 1) - 1
     grid = np.rint(np.interp(np.arange(place[-1] + 1), place, time)).astype(np.int64)
     grid[place] = time
     gap = np.zeros(len(grid), dtype=np.int64)
     gap[place] = missing - added
-    return grid, gap
+    return grid, gap, np.repeat(step, added + 1)
 
 
 def _adjustments(

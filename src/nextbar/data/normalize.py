@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section, parse_duration
 from nextbar.data import calendar
-from nextbar.data.panel import by_asset
+from nextbar.data.panel import by_asset, to_frame, without
 from nextbar.data.returns import Floats, to_return
 from nextbar.data.scaler import Method, Scaler, fit_scaler
 from nextbar.data.split import Split, SplitSettings, find_split
@@ -163,9 +163,8 @@ def _describe(
         "scaled_return": scaled_return,
         **_targets(cleaned, target, split, volatility, moving),
     }
-    added = pl.DataFrame(columns, nan_to_null=True)
     spent = ("high", "low", "clipped", "repaired", "inferred_split", "gap")
-    return cleaned.drop(spent).hstack(added), pl.DataFrame(inputs)
+    return without(cleaned, spent).hstack(to_frame(columns)), to_frame(inputs)
 
 
 def _targets(

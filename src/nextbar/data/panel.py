@@ -1,6 +1,12 @@
 """The long panel: one frame, sorted by asset and then time."""
 
+from collections.abc import Container, Mapping
+from typing import Any
+
+import numpy as np
 import polars as pl
+
+Columns = dict[str, np.ndarray]
 
 CONTEXT = "context"
 # Bars after which every recursion in the pipeline has forgotten its start: the
@@ -12,6 +18,16 @@ def by_asset(panel: pl.DataFrame) -> list[pl.DataFrame]:
     """Each asset's rows, as slices that share the panel's memory."""
     lengths = panel["asset"].rle().struct.field("len")
     return [panel.slice(end - n, n) for end, n in zip(lengths.cum_sum(), lengths, strict=True)]
+
+
+def to_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
+    """NaN becomes null. Given a dict of arrays, polars would start a pool of threads."""
+    return pl.DataFrame([pl.Series(name, x, nan_to_null=True) for name, x in columns.items()])
+
+
+def without(bars: pl.DataFrame, names: Container[str]) -> pl.DataFrame:
+    """`bars.drop(names)` without the query engine, whose overhead counts in a live forecast."""
+    return bars[[name for name in bars.columns if name not in names]]
 
 
 def context_series(bars: pl.DataFrame) -> dict[str, pl.DataFrame]:

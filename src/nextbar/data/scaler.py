@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nextbar.core.settings import Section
+from nextbar.data.panel import Columns
 
 Method = Literal["minmax", "standard", "robust"]
 _TAIL = 0.0005
@@ -26,10 +27,12 @@ class Scaler(Section):
     def _state(self) -> np.ndarray:
         return np.array([self.low, self.high, self.median, self.centre, self.scale])
 
-    def transform(self, table: pl.DataFrame) -> np.ndarray:
+    def transform(self, table: pl.DataFrame | Columns) -> np.ndarray:
         """[rows, columns] float32."""
+        if not self.columns:
+            return np.empty((len(table), 0), dtype=np.float32)
         low, high, median, centre, scale = self._state
-        x = table[self.columns].to_numpy() if self.columns else np.empty((len(table), 0))
+        x = np.array([np.asarray(table[name]) for name in self.columns]).T
         x = np.where(np.isfinite(x), np.clip(x, low, high), median)
         return ((x - centre) / scale).astype(np.float32)
 

@@ -16,7 +16,7 @@ from pydantic import Field
 from nextbar.core.parallel import serially
 from nextbar.core.settings import Section
 from nextbar.data.normalize import BASE
-from nextbar.data.panel import CONTEXT, by_asset, context_series
+from nextbar.data.panel import CONTEXT, by_asset, context_series, to_frame
 from nextbar.data.split import SplitSettings
 from nextbar.features.registry import Context
 from nextbar.forecast.fitting import fit_models, prepare
@@ -175,7 +175,7 @@ def _replay_mismatch(
     names = list(record.data.names)
     pairs = [
         (normalised, tracker.normalised),
-        *((stored(frame), tracker.features) for frame in record.features.values()),
+        *((stored(frame), to_frame(tracker.features)) for frame in record.features.values()),
         tuple(
             pl.DataFrame(x, names, orient="row")
             for x in (record.data.inputs[inputs], tracker.inputs)

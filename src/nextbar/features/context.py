@@ -7,7 +7,7 @@ import polars as pl
 
 from nextbar.core.settings import Duration, parse_duration
 from nextbar.data.calendar import bar_length
-from nextbar.data.panel import MEMORY
+from nextbar.data.panel import MEMORY, to_frame
 from nextbar.data.trailing import lagged, z_score
 from nextbar.features.family import FamilySettings, Given
 
@@ -29,7 +29,8 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
     for name, series in given.context.items():
         stamp = series["time"].to_physical().to_numpy()
         first, last = np.searchsorted(stamp, [time[0] - _microseconds(settings.lag), time[-1]])
-        needed = slice(max(first - MEMORY, 0), last + 1)
+        # A level may have been many times larger long ago, so it takes longer to forget.
+        needed = slice(max(first - 3 * MEMORY, 0), last + 1)
         stamp, close = stamp[needed], series["close"].to_numpy()[needed]
         # A bar's stamp may mark its start, so its close is never taken as known before its end.
         wait = np.maximum(bar_length(stamp), _microseconds(settings.lag))
@@ -42,7 +43,7 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
             "change": z_score(close - lagged(close), 25),
         }
         columns |= {f"{k}_{name}": np.where(fresh, x[row], np.nan) for k, x in values.items()}
-    return pl.DataFrame(columns)
+    return to_frame(columns)
 
 
 def _microseconds(duration: str) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from nextbar.data.panel import to_frame
 from nextbar.data.returns import Floats
 from nextbar.data.trailing import ewma, lagged, log_ratio, ratio
 from nextbar.features.family import FamilySettings, Given
@@ -69,7 +70,7 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
 
     scaled = bars["scaled_return"]
     z = scaled.to_numpy()
-    return pl.DataFrame(
+    return to_frame(
         columns
         | {
             "skewness": scaled.rolling_skew(settings.moments_window),

@@ -1,7 +1,7 @@
 """Find a family by its name, fit it, and run it over assets."""
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from types import ModuleType
 from typing import Any
@@ -13,7 +13,7 @@ from nextbar.core.parallel import parallel_map
 from nextbar.core.plugins import load_plugin
 from nextbar.core.progress import track
 from nextbar.core.settings import Section
-from nextbar.data.panel import by_asset
+from nextbar.data.panel import Columns, by_asset, to_frame, without
 from nextbar.features.family import FamilySettings, Given
 
 FAMILIES = ("technical", "welch", "ssa", "rqa", "mfdfa", "reservoir", "flow", "regime", "context")
@@ -49,10 +49,14 @@ class Family(Section):
 
     def transform(self, panel: pl.DataFrame, context: Context) -> pl.DataFrame:
         """Float32 columns, one row for each row of the normalised panel."""
+        assets = by_asset(panel)
+        columns = parallel_map(self.for_asset(context), assets, threads=True)
+        return pl.concat(map(to_frame, track(columns, self.name, len(assets))))
+
+    def for_asset(self, context: Context) -> Callable[[pl.DataFrame], Columns]:
+        """The family as a function of one asset's normalised bars."""
         module, settings = self._parts
-        run = partial(_compute, module.compute, self.name, settings, Given(self.fitted, context))
-        assets = by_asset(panel.drop(_OUTCOMES, strict=False))
-        return pl.concat(track(parallel_map(run, assets, threads=True), self.name, len(assets)))
+        return partial(_compute, module.compute, self.name, settings, Given(self.fitted, context))
 
 
 def fit_family(name: str, settings: FamilySettings, panel: pl.DataFrame) -> Family:
@@ -66,11 +70,8 @@ def fit_family(name: str, settings: FamilySettings, panel: pl.DataFrame) -> Fami
 
 def _compute(
     compute: Any, name: str, settings: FamilySettings, given: Given, bars: pl.DataFrame
-) -> pl.DataFrame:
-    columns = compute(bars, settings, given)
-    if not columns.width:
-        return pl.DataFrame()
-    if len(columns) != len(bars):
+) -> Columns:
+    columns = compute(without(bars, _OUTCOMES), settings, given)
+    if columns.width and len(columns) != len(bars):
         raise NextbarError(f"Family {name} gave {len(columns)} rows for {len(bars)} bars.")
-    names = [f"{name}_{column}" for column in columns.columns]
-    return pl.DataFrame(columns.to_numpy().astype("float32"), schema=names, orient="row")
+    return {f"{name}_{x.name}": x.to_numpy().astype("float32") for x in columns.get_columns()}

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from nextbar.core.settings import Section
+from nextbar.data.panel import Columns
 from nextbar.data.scaler import Scaler
 
 _PIECE = 50_000  # rows at a time, which bounds the memory
@@ -31,11 +32,11 @@ class Selection(Section):
         rows = [[mix.get(name, 0) for mix in self.weights.values()] for name in self.scaler.columns]
         return np.array(rows, dtype=np.float64).reshape(len(rows), len(self.weights))
 
-    def transform(self, bars: pl.DataFrame, features: pl.DataFrame) -> np.ndarray:
+    def transform(self, bars: pl.DataFrame, features: pl.DataFrame | Columns) -> np.ndarray:
         """[rows, inputs] float32."""
         base = bars[self.base].to_numpy()
         if not self.weights:
             return np.ascontiguousarray(base)
-        pieces = features.iter_slices(_PIECE)
+        pieces = features.iter_slices(_PIECE) if isinstance(features, pl.DataFrame) else [features]
         mixed = [(self.scaler.transform(x) @ self._matrix).astype(np.float32) for x in pieces]
         return np.hstack([base, np.concatenate(mixed)])

@@ -1,4 +1,4 @@
-"""Technical indicators (HyperFlow eqs. 1-2), volume and calendar inputs."""
+"""Technical indicators (HyperFlow eqs. 1-2), earlier returns, volume and calendar inputs."""
 
 import numba
 import numpy as np
@@ -6,6 +6,7 @@ import polars as pl
 from pydantic import Field, PositiveInt
 
 from nextbar.data import calendar
+from nextbar.data.panel import to_frame
 from nextbar.data.returns import Floats
 from nextbar.data.trailing import ewma, lagged, log_ratio, ratio
 from nextbar.features.family import FamilySettings, Given
@@ -20,6 +21,7 @@ class Settings(FamilySettings):
     macd: tuple[PositiveInt, PositiveInt, PositiveInt] = (12, 26, 9)
     bollinger: int = Field(20, ge=2)
     momentum: int = Field(20, ge=5, le=50)
+    lags: int = Field(5, ge=0, le=50)
 
 
 def history(settings: Settings) -> int:
@@ -42,6 +44,10 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
         "percent_b": percent_b(level, settings.bollinger),
         "adaptive_momentum": (level - adaptive_ema(level, volatility, settings.momentum)) / move,
     }
+    earlier = bars["scaled_return"].to_numpy() * volatility
+    for lag in range(1, settings.lags + 1):
+        earlier = lagged(earlier)
+        columns[f"return_{lag}"] = earlier / volatility
     volume = bars["volume"].to_numpy() / factor
     usual = ewma(volume, 20)
     columns |= {
@@ -58,7 +64,7 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
         "clock_cos": np.cos(clock),
         "next_drift": calendar.season(np.array(bars["scaled_return"].to_numpy()), time, step),
     }
-    return pl.DataFrame(columns)
+    return to_frame(columns)
 
 
 def ema(x: Floats, span: float) -> Floats:

@@ -1,24 +1,23 @@
 """Forecasts from each asset's newest bar, at a cost that does not grow with its history."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 
 import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
 from nextbar.data.clean import clean_asset, nothing_left, unusable
-from nextbar.data.panel import CONTEXT, MEMORY, by_asset, context_series
+from nextbar.data.panel import CONTEXT, MEMORY, Columns, by_asset, context_series
 from nextbar.features.registry import Context, Family
 from nextbar.forecast import drift
 from nextbar.forecast.calibration import BEST
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.forecast.table import predict, price_table
-from nextbar.models.common.dataset import COLUMNS, Dataset
+from nextbar.models.common.dataset import Dataset
 
 # Volatility settles before the features that read it start; gaps are judged against earlier days.
 _SETTLING_BARS = 640
-_CALENDAR = timedelta(days=4)
+_CALENDAR = np.timedelta64(4, "D")
 
 
 class MotionlessError(NextbarError):
@@ -46,7 +45,7 @@ class Tracker:
         self._context: Context = {}
         # The latest normalised bars, the newest of their features, and the models' inputs.
         self.normalised = pl.DataFrame()
-        self.features = pl.DataFrame()
+        self.features: Columns = {}
         self.inputs = np.empty((0, len(self._preparation.selection.names)), dtype=np.float32)
 
     def update(self, bars: pl.DataFrame, context: Context | None = None) -> pl.DataFrame:
@@ -76,30 +75,28 @@ class Tracker:
                 f"The models were trained with the context series {', '.join(sorted(missing))}: "
                 f"put its file in data/raw/{CONTEXT}/."
             )
+        before = self.normalised["time"].to_numpy()[-1:] if seen else None
         if seen:
             if bars["time"][0] <= self._bars["time"][-1]:
                 raise NextbarError(f"The bar at {bars['time'][0]} is not after the last one taken.")
             bars = self._bars.vstack(bars)
-        oldest = bars["time"][max(len(bars) - self._kept, 0)] - _CALENDAR
-        self._bars = bars.slice(bars["time"].search_sorted(oldest)).rechunk()
+        time = bars["time"].to_numpy()
+        oldest = time[max(len(time) - self._kept, 0)] - _CALENDAR
+        self._bars = bars.slice(int(np.searchsorted(time, oldest))).rechunk()
 
-        before = self.normalised["time"][-1] if seen else None
-        self.normalised = preparation.normalizer.transform(
-            clean_asset(self._bars, preparation.clean)
-        )
-        time = self.normalised["time"]
-        new = min(len(time) - (time.search_sorted(before, "right") if seen else 0), self._history)
-        if new:
-            parts = (
-                family.transform(self.normalised.tail(new + family.history - 1), self._context)
-                for family in self._families
-            )
-            self.features = pl.DataFrame([column for part in parts for column in part.tail(new)])
+        cleaned = clean_asset(self._bars, preparation.clean)
+        self.normalised = preparation.normalizer.transform(cleaned)
+        unseen = len(cleaned) if before is None else (cleaned["time"].to_numpy() > before).sum()
+        if new := min(int(unseen), self._history):
+            for family in self._families:
+                recent = self.normalised.tail(new + family.history - 1)
+                columns = family.for_asset(self._context)(recent)
+                self.features |= {name: values[-new:] for name, values in columns.items()}
             inputs = preparation.selection.transform(self.normalised.tail(new), self.features)
             self.inputs = np.vstack([self.inputs, inputs])[-self._history :]
 
     def _dataset(self, length: int) -> Dataset:
-        bars = self.normalised[list(COLUMNS)].tail(length)
+        bars = self.normalised.tail(length)
         inputs = np.zeros((len(bars), self.inputs.shape[1]), dtype=np.float32)
         inputs[-len(self.inputs) :] = self.inputs[-len(bars) :]
         return Dataset(bars, inputs, self._preparation.selection.names, np.array([0]))

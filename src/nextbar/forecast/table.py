@@ -11,6 +11,7 @@ from nextbar.core.parallel import parallel_map
 from nextbar.core.progress import track
 from nextbar.data.levels import QUANTILE_COLUMNS, SHORTFALL_COLUMNS
 from nextbar.data.normalize import PARTS
+from nextbar.data.panel import to_frame
 from nextbar.data.returns import to_price
 from nextbar.forecast.calibration import Calibration, ForecastSettings, calibrate
 from nextbar.models.common.dataset import Dataset, Rows
@@ -41,7 +42,7 @@ def fit_calibration(
 
 def price_table(name: str, data: Dataset, rows: Rows, prediction: Prediction) -> pl.DataFrame:
     """`COLUMNS`, then the model's details. Variances among those are of the unscaled return."""
-    bars, spread = data.bars[rows], prediction.distribution
+    bars, spread = data.bars[[*COLUMNS[1:6], "unit", "scale"]][rows], prediction.distribution
     assert spread is not None
     close, unit, scale = (bars[column].to_numpy()[:, None] for column in ("close", "unit", "scale"))
     scaled = np.column_stack([prediction.point, spread.quantiles, spread.shortfall])
@@ -50,7 +51,7 @@ def price_table(name: str, data: Dataset, rows: Rows, prediction: Prediction) ->
         key: values * scale[:, 0] ** 2 if key in ("aleatoric", "epistemic") else values
         for key, values in prediction.details.items()
     }
-    return pl.DataFrame(
+    return to_frame(
         {
             "model": pl.Series([name]).new_from_index(0, len(rows)),
             **{column: bars[column] for column in COLUMNS[1:6]},

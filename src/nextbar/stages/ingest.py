@@ -17,7 +17,15 @@ from nextbar.stages.common.params import section
 
 def main() -> None:
     settings, fetch = section("ingest", IngestSettings), section("fetch", FetchSettings)
-    if find_files(files.RAW):
+    found = find_files(files.RAW)
+    others = sorted(set(files.RAW.rglob("[!.]*.*")) - set(found))
+    unread = [str(path) for path in others if path.suffix.lower() in (".json", ".html", ".htm")]
+    message = f"Not read: {', '.join(unread[:5])}. Export prices as CSV, Excel or Parquet."
+    if unread and not found:
+        raise NextbarError(message)
+    if unread:
+        log.info(message)
+    if found:
         _ingest(files.RAW, settings, sample=False)
     elif files.RAW.with_suffix(".dvc").exists():
         raise NextbarError(f"{files.RAW} has no price file, but DVC tracks it: run `dvc pull`.")

@@ -56,7 +56,8 @@ def read_bars(table: Table, layout: Layout, settings: IngestSettings, name: str)
     frames = []
     for ticker, found in layout.assets.items():
         columns = [values[str(position)].alias(role) for role, position in found.items()]
-        frame = keys.hstack(columns).with_columns(asset=_asset(cells, layout, ticker or name))
+        own = ticker if len(layout.assets) > 1 else name
+        frame = keys.hstack(columns).with_columns(asset=_asset(cells, layout, own))
         # Beside other tickers, a blank is a day on which only they traded.
         frames.append(frame.drop_nulls("close") if len(layout.assets) > 1 else frame)
     bars = pl.concat(frames, how="diagonal")

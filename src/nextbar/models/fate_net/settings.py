@@ -75,7 +75,7 @@ class Search(SearchSettings):
     patience: int = Field(10, ge=1)
     epochs: int = Field(5, ge=1)
     stop_hopeless: bool = True
-    inertia: float = Field(0.73, ge=0, le=1)
+    inertia: float = Field(0.4, ge=0, le=1)
     cognitive: float = Field(1.5, ge=0)
     social: float = Field(1.5, ge=0)
     space: Ranges = Ranges()

@@ -71,9 +71,10 @@ def _solve(
                 miss = mass - levels[j]
                 low, high = (x, high) if miss < 0 else (low, x)
                 step = miss / max(density - 0.5 * miss * slope / density, 0.5 * density)
-                x = x - step if low <= x - step <= high else (low + high) / 2
-                # Convergence is cubic, so a miss this small leaves about 1e-9 after the step.
-                if abs(miss) < 1e-3 * min(levels[j], 1 - levels[j]):
+                inside = low <= x - step <= high
+                x = x - step if inside else (low + high) / 2
+                # Convergence is cubic, so a miss this small leaves under 1e-7 after the step.
+                if inside and abs(miss) < 4e-4 * min(levels[j], 1 - levels[j]):
                     break
             guess[row, j] = floor = x
         for j in range(len(tails)):

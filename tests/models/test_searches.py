@@ -1,0 +1,116 @@
+"""The three searches, apart from the optimisers that they call."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+from nextbar.core.parallel import serially
+from nextbar.models.common.model import Trained
+from nextbar.models.common.saved import identity
+from nextbar.models.fate_net import search as fate_search
+from nextbar.models.hyperflow import search as hyper_search
+from nextbar.models.nn.training import DivergedError
+from nextbar.models.registry import fit_model, model_settings, search_model, search_settings
+from nextbar.models.trials import Trials, score
+from tests.synthetic import TOKEN, dataset
+
+X, NOISE = np.random.default_rng(0).standard_normal((2, 1500))
+DATA = dataset(X[:, None], 0.5 * X + NOISE)
+
+
+def searched(name, data=DATA, resume=None, **settings):
+    base = fit_model(name, data, model_settings(name, TOKEN, name))
+    with serially():
+        return search_model(name, data, base, search_settings(name, settings), resume)
+
+
+def test_a_configuration_is_trained_once_and_a_diverged_one_scores_badly():
+    calls = []
+
+    def train(config):
+        calls.append(config["x"])
+        if config["x"] < 0:
+            raise DivergedError("lost")
+        return Trained(config, {"loss": config["x"]})
+
+    trials = Trials()
+    with serially():
+        trials.run(train, [{"x": 1}, {"x": -1}, {"x": 1}], "first")
+        scores = [score(trial) for trial in trials.run(train, [{"x": -1}, {"x": 2}], "second")]
+    assert (calls, scores) == ([1, -1, 2], [np.inf, 2])
+
+
+def test_an_interrupted_search_resumes_and_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+    budget = {"particles": 3, "iterations": 3, "epochs": 3}
+    unbroken, calls, trial = searched("fate_net", **budget), [], fate_search._trial
+
+    def fragile(*arguments):
+        calls.append(arguments[-1])
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return trial(*arguments)
+
+    monkeypatch.setattr(fate_search, "_trial", fragile)
+    with pytest.raises(KeyboardInterrupt):
+        searched("fate_net", resume=tmp_path, **budget)
+    resumed = searched("fate_net", resume=tmp_path, **budget)
+    assert len(calls) == unbroken.tables["trials"].drop("generation").n_unique() + 1
+    assert identity(resumed) == identity(unbroken)
+    assert resumed.tables["trials"].equals(unbroken.tables["trials"])
+    trials, front = unbroken.tables["trials"], unbroken.tables["pareto"]
+    assert (trials["embed_dim"] % trials["heads"] == 0).all()
+    assert front["mape_ratio"].min() == trials["mape_ratio"].min()
+    assert front.filter("chosen")["lstm_hidden"].item() == unbroken.settings["lstm_hidden"]
+
+
+def test_mopsos_objectives_are_ratios_to_the_last_close():
+    rows = DATA.rows("validation")
+    target, actual = DATA.bars[rows]["target", "actual"].to_numpy().T
+    errors = fate_search.price_errors(DATA, rows, target / 2)
+    miss = actual - 100 * np.exp(0.005 * target)
+    assert errors["mape_ratio"] == pytest.approx(
+        np.abs(miss / actual).sum() / np.abs(1 - 100 / actual).sum()
+    )
+    assert errors["rmse_ratio"] == pytest.approx(
+        np.linalg.norm(miss) / np.linalg.norm(actual - 100)
+    )
+
+
+@pytest.mark.parametrize(("later", "kept"), [(1, (0.5, 1)), (-1, (0, 0))])
+def test_spgo_is_kept_as_far_as_validation_supports_it(later, kept):
+    """The latest training rows drift upwards; the validation rows go on, or turn."""
+    drift = np.select([np.arange(1500) >= 1050, np.arange(1500) >= 800], [later, 1])
+    tuned = searched("msnet", dataset(X[:, None], drift + NOISE), evaluations=900)
+    outcome = tuned.state["fine_tuning"]
+    assert kept[0] <= outcome["share_kept"] <= kept[1]
+    assert outcome["validation_mae_kept"] <= outcome["validation_mae_before"]
+    assert (tuned.tables["convergence"]["mae"].diff().drop_nulls() <= 0).all()
+
+
+def test_folds_expand_within_the_training_rows_with_a_gap():
+    folds = [hyper_search.expanding_fold(DATA, k, 3) for k in range(3)]
+    ends = [(fold.rows("train")[-1], *fold.rows("validation")[[0, -1]]) for fold in folds]
+    assert ends == [(554, 556, 719), (718, 720, 883), (882, 884, 1048)]
+
+
+def test_base_weights_favour_the_true_member_within_the_papers_bounds():
+    densities = np.column_stack([stats.norm.logpdf(NOISE, scale=s) for s in (1, 3, 4, 5, 6)])
+    weights = hyper_search.best_base_weights(densities, np.zeros_like(densities), seed=0)
+    assert weights[0] == pytest.approx(0.4, abs=0.02)
+    assert weights.min() >= 0.1
+    assert weights.max() <= 0.4
+    assert stats.entropy(weights) > 1.2
+
+
+def test_only_a_member_that_harms_every_partner_is_dropped():
+    alone, pairs = {"a": 1, "b": 1, "c": 2}, {("a", "b"): 0.9, ("a", "c"): 1.1, ("b", "c"): 1.1}
+    assert hyper_search.without_conflict(list("abc"), alone, pairs) == ["a", "b"]
+    assert hyper_search.without_conflict(list("abc"), alone, pairs | {("b", "c"): 1}) == list("abc")
+
+
+def test_hyperflows_search_runs_its_tiers_in_order():
+    tuned = searched("hyperflow", member_trials=1, trials=3, folds=2, epochs=1, replicas=1)
+    tiers = tuned.tables["trials"].group_by("tier", maintain_order=True).agg(pl.len())
+    assert tiers.rows() == [("member", 5), ("pair", 10), ("ensemble", 3)]
+    assert sum(tuned.settings["base_weights"].values()) == pytest.approx(1)
