@@ -17,6 +17,11 @@ def number(value: float | None, spec: str) -> str:
     return (text if text.strip("+-0.%") else text.lstrip("+-")).replace("-", "−")
 
 
+def significant(value: float) -> str:
+    """At least five digits, and no exponent."""
+    return number(value, f",.{max(4 - math.floor(math.log10(abs(value) or 1)), 0)}f")
+
+
 def p_value(value: float | None) -> str:
     return "<0.001" if value is not None and value < 0.001 else number(value, ".3f")
 
@@ -25,8 +30,7 @@ def instant(time: datetime | str | None) -> str:
     """No finer than it needs to be."""
     if time is None:
         return MISSING
-    text = str(time).removesuffix(" 00:00:00")
-    return text.removesuffix(":00")
+    return str(time).removesuffix(" 00:00:00").removesuffix(":00")
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from nextbar.report.artifacts import BEST, Artifacts
-from nextbar.report.formats import MISSING, instant, number, p_value
+from nextbar.report.formats import MISSING, instant, number, p_value, significant
 
 Row = Mapping[str, Any]
 
@@ -36,8 +36,10 @@ class Table:
 
     @staticmethod
     def of(rows: pl.DataFrame | Iterable[Row], *columns: Column) -> "Table":
+        """A row for each of `rows`, with `best` at the top."""
         records = rows.iter_rows(named=True) if isinstance(rows, pl.DataFrame) else rows
-        return Table(columns, [[column.cell(row) for column in columns] for row in records])
+        ordered = sorted(records, key=lambda row: row.get("model") != BEST)
+        return Table(columns, [[column.cell(row) for column in columns] for row in ordered])
 
 
 _MODEL, _ASSET = Column("Model", "model"), Column("Asset", "asset")
@@ -59,7 +61,7 @@ _RISK_TESTS = (
     Column("Independence p, 99%", "independence99_p", p_value),
     Column("Basel light", "basel"),
 )
-ASSET_SCORES = (_MODEL, Column("MAE", "mae", ",.5g"), *_RATIOS, *_BREACHES, *_RISK_TESTS)
+ASSET_SCORES = (_MODEL, Column("MAE", "mae", significant), *_RATIOS, *_BREACHES, *_RISK_TESTS)
 MEASURES = (
     Column("Measure", "measure"),
     Column("Value", "value", ".3f"),
@@ -77,6 +79,7 @@ _MEASURE_NAMES = {
 def page_tables(run: Artifacts, quotes: list[dict[str, str]]) -> dict[str, Table]:
     """Those that do not change with the chosen asset."""
     best = _asset_scores(run).filter(model=BEST)
+    hashes = [{"file": file, "hash": digest} for file, digest in run.sources["sha256"].items()]
     tables = {
         "forecasts": _forecasts(run.assets, quotes),
         "leaderboard": _leaderboard(run),
@@ -94,7 +97,7 @@ def page_tables(run: Artifacts, quotes: list[dict[str, str]]) -> dict[str, Table
             Column("Result", "mismatch"),
         ),
         "params": Table.of(_flat(run.params), Column("Section", "key"), Column("Values", "values")),
-        "hashes": Table((Column("File", "file"), Column("SHA-256", "hash")), _hashes(run)),
+        "hashes": Table.of(hashes, Column("File", "file"), Column("SHA-256", "hash")),
     }
     if run.regime_scores is not None and run.regime_scores.height:
         tables["regimes"] = _regimes(run.regime_scores)
@@ -120,7 +123,7 @@ def _asset_scores(run: Artifacts) -> pl.DataFrame:
         joined = joined.join(
             run.tables[name], on=["model", "asset"], suffix=f"_{name}", maintain_order="left"
         )
-    return joined.sort(pl.col("model") != BEST, maintain_order=True)
+    return joined
 
 
 def _measures(described: Row) -> Iterator[Row]:
@@ -149,15 +152,17 @@ def _forecasts(assets: list[str], quotes: list[dict[str, str]]) -> Table:
 
 
 def _leaderboard(run: Artifacts) -> Table:
-    significance = run.tables["significance"].sort("ratio", nulls_last=True, maintain_order=True)
+    """In order of pinball loss."""
+    tests = run.tables["significance"].sort(pl.col("loss") == "mae", "ratio", maintain_order=True)
     rows: dict[str, dict[str, Any]] = {}
-    for test in significance.sort("loss", descending=True, maintain_order=True).to_dicts():
+    for test in tests.to_dicts():
         baseline = test["model"] == test["baseline"]
         cells = {
             "ratio": test["ratio"],
             "interval": None if baseline or test["low"] is None else (test["low"], test["high"]),
             "p": None if baseline else test["p_holm"],
             "verdict": "baseline" if baseline else test["verdict"],
+            "top": None if test["mcs_p"] is None else "yes" if test["in_mcs"] else "no",
         }
         row = rows.setdefault(test["model"], {"model": test["model"]})
         row |= {f"{test['loss']}_{key}": value for key, value in cells.items()}
@@ -166,9 +171,10 @@ def _leaderboard(run: Artifacts) -> Table:
         for ratio, loss in zip(_RATIOS, ("mae", "pinball"), strict=True)
         for column in (
             ratio,
+            Column("Verdict", f"{loss}_verdict"),
             Column("Interval", f"{loss}_interval", lambda ends: "{:.4f} to {:.4f}".format(*ends)),
             Column("Corrected p", f"{loss}_p", p_value),
-            Column("Verdict", f"{loss}_verdict"),
+            Column("Top set", f"{loss}_top"),
         )
     ]
     return Table.of(rows.values(), _MODEL, *columns)
@@ -179,11 +185,11 @@ def _errors(run: Artifacts) -> Table:
     return Table.of(
         ({"model": name, "shrink": shrink.get(name), **row} for name, row in run.metrics.items()),
         _MODEL,
-        Column("MAE", "mae", ",.5g"),
-        Column("RMSE", "rmse", ",.5g"),
+        Column("MAE", "mae", significant),
+        Column("RMSE", "rmse", significant),
         Column("MAPE, %", "mape", ".3f"),
         Column("R²", "r2", ".4f"),
-        Column("CRPS", "crps", ".4g"),
+        Column("CRPS", "crps", ".5f"),
         Column("Direction right", "direction_accuracy", ".1%"),
         _DIRECTION[1],
         Column("Direction AUC", "direction_auc", ".3f"),
@@ -233,7 +239,7 @@ def _regimes(scores: pl.DataFrame) -> Table:
         Column("Lag, bars", "lag", ".1f"),
         Column("Coverage", "coverage", ".0%"),
         Column("False alarms", "false_alarm_rate", ".1%"),
-        Column("False spells in 1,000 bars", "false_spells_per_1000", ".1f"),
+        Column("False spells per 1,000", "false_spells_per_1000", ".1f"),
     )
 
 
@@ -276,15 +282,11 @@ def _quality(quality: pl.DataFrame) -> Table:
     )
 
 
-def _hashes(run: Artifacts) -> list[list[str]]:
-    return [list(pair) for pair in run.sources["sha256"].items()]
-
-
 def _flat(params: Mapping[Any, Any], path: str = "") -> Iterator[Row]:
     """A row for each section that holds values of its own."""
-    sections = {key: value for key, value in params.items() if isinstance(value, dict) and value}
+    sections = {key: value for key, value in params.items() if isinstance(value, dict)}
     values = [
-        f"{key}: {json.dumps(value, default=str, ensure_ascii=False, skipkeys=True)}"
+        f"{key}: {json.dumps(value, default=str, ensure_ascii=False)}"
         for key, value in params.items()
         if key not in sections
     ]

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from nextbar.report.artifacts import BEST, Artifacts
-from nextbar.report.formats import counted, listed, number, p_value, quote
+from nextbar.report.formats import counted, listed, number, quote
 
 Tone = Literal["good", "neutral", "bad"]
 
@@ -48,14 +48,16 @@ class Verdict:
         return self.point, self.range, self.audit
 
     @property
-    def headline(self) -> str:
-        if self.audit.tone == "bad":
-            return self.audit.claim
-        return f"{self.point.claim} {self.range.claim}"
+    def headline(self) -> list[str]:
+        failed = self.audit.tone == "bad"
+        return [self.audit.claim] if failed else [self.point.claim, self.range.claim]
 
     def lines(self) -> list[str]:
         """For a terminal."""
+        sentence = "{asset}, {ahead} after {time}: {forecast} (90% range {range})."
         lines = [f"{answer.claim} {answer.evidence}" for answer in self.answers]
+        if len(self.quotes) <= _QUOTED:
+            lines += [sentence.format(ahead=self.horizon, **row) for row in self.quotes]
         return [_one_line(line) for line in (*lines, *self.notes)]
 
     def markdown(self, title: str) -> str:
@@ -98,15 +100,15 @@ def contest(significance: pl.DataFrame, loss: str) -> Answer:
         return Answer(question, "Cannot tell", claim, "They are too few, or the price never moved.")
 
     gap = _gap(ratio)
-    evidence = f"The chosen model's {measure} was {gap} {'lower' if ratio < 1 else 'higher'}"
-    p = p_value(best["p_holm"])
-    test = f"(corrected p {p.replace('<', '< ') if '<' in p else f'= {p}'})"
-    if best["verdict"] == "no different":
-        evidence += f", which could be luck {test}."
-    else:
-        evidence += f", which is unlikely to be luck {test}."
     if best["statistic"] == 0:
-        evidence = f"The chosen model's {entry} is that of {rival}: none did better on validation."
+        evidence = f"The chosen {entry} is the same as {rival}: none did better on validation rows."
+    else:
+        side = "lower" if ratio < 1 else "higher"
+        luck = "could be" if best["verdict"] == "no different" else "is unlikely to be"
+        p = "< 0.001" if best["p_holm"] < 0.001 else f"= {best['p_holm']:.3f}"
+        evidence = (
+            f"The chosen model's {measure} was {gap} {side}, which {luck} luck (corrected p {p})."
+        )
     if best["verdict"] == "better":
         return Answer(
             question, f"Yes, by {gap}", f"The {entry} beat {rival} by {gap}.", evidence, "good"

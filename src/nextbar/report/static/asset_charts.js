@@ -7,26 +7,33 @@ const assetChart = (key, lacking, figure) =>
 
 const UNTESTED = "This asset has no test rows.";
 const SHORT = "This asset has too few moves.";
+const DAY = 86_400_000;
 const DATES = { type: "date" };
 const SHUFFLED = { color: GREY, width: 1.5, dash: "dot" };
 
 CHARTS.moves = assetChart("moves", UNTESTED, (moves) => {
-  const { time, actual } = moves;
-  const breaches = (name, rows, marker) =>
-    dots(`${name} (${rows.length})`, rows.map((i) => time[i]), rows.map((i) => actual[i]), marker);
+  const first = onPhone() ? Math.max(moves.time.length - 250, 0) : 0;
+  const shown = (key) => moves[key].slice(first);
+  const time = shown("time");
+  function breaches(name, key, marker) {
+    const rows = moves[key].filter((i) => i >= first);
+    return dots(name, rows.map((i) => moves.time[i]), rows.map((i) => moves.actual[i]), marker);
+  }
   // Nights and weekends would take most of a clock's axis.
   const intraday = time[0].length > 10;
   return {
     traces: [
-      ...band("98% range", time, moves["q0.01"], moves["q0.99"], 0.12),
-      ...band("90% range", time, moves["q0.05"], moves["q0.95"], 0.2),
-      dots("move", time, actual, { color: INK, size: time.length > 400 ? 2.5 : 4, opacity: 0.6 }),
-      line("forecast", time, moves.forecast, { color: BLUE, width: 1.5 }),
-      breaches("past VaR 95% only", moves.breach95, { color: ORANGE, symbol: "triangle-down", size: 7 }),
-      breaches("past VaR 99%", moves.breach99, { color: RED, symbol: "x", size: 8 }),
+      ...band("98% range", time, shown("q0.01"), shown("q0.99"), 0.12),
+      ...band("90% range", time, shown("q0.05"), shown("q0.95"), 0.2),
+      dots("move", time, shown("actual"), { color: INK, size: time.length > 400 ? 2.5 : 4, opacity: 0.6 }),
+      line("forecast", time, shown("forecast"), { color: BLUE, width: 1.5 }),
+      breaches("past VaR 95%", "breach95", { color: ORANGE, symbol: "triangle-down", size: 7 }),
+      breaches("past VaR 99%", "breach99", { color: RED, symbol: "x", size: 8 }),
     ],
     layout: {
-      xaxis: intraday ? { type: "category", nticks: innerWidth > 820 ? 7 : 3, tickangle: 0 } : DATES,
+      xaxis: intraday
+        ? { type: "category", nticks: onPhone() ? 3 : 7, tickangle: 0, range: [-1, time.length] }
+        : { ...DATES, range: [Date.parse(time[0]) - 3 * DAY, Date.parse(time.at(-1)) + 3 * DAY] },
       yaxis: moves.percent ? { ticksuffix: "%", zeroline: false } : titled("change in price", { zeroline: false }),
     },
   };
@@ -63,7 +70,7 @@ CHARTS.history = assetChart("history", SHORT, ({ time, price, turbulent }, run) 
   const shading = line("share of bars turbulent", time, turbulent, { width: 0, shape: "vh" },
     { fill: "tozeroy", fillcolor: "rgba(230,159,0,0.35)", yaxis: "y2" });
   const within = (at) => new Date(time[0]) < new Date(at) && new Date(at) < new Date(time.at(-1));
-  const starts = [[run.split.validation_start, " validation"], [run.split.test_start, " test"]];
+  const starts = [[run.split.validation_start, " validation"], [run.split.test_start, " <br> test"]];
   const logarithmic = low > 0 && high > 8 * low;
   return {
     traces: [line("price", time, price, { color: INK, width: 1.3 }), ...(turbulent ? [shading] : [])],

@@ -14,10 +14,12 @@ const tint = (alpha) => `rgba(0,114,178,${alpha})`;
 
 const MODEL_LINES = {
   naive: { color: GREY, width: 1.5, dash: "dot" },
-  buy_and_hold: { color: INK, width: 1.5, dash: "dash" },
   garch: { color: ORANGE, width: 1.5 },
+  buy_and_hold: { color: INK, width: 1.2, dash: "dash" },
   best: { color: BLUE, width: 2.5 },
 };
+
+const onPhone = () => innerWidth <= 820;
 
 // plotly reads labels as a kind of HTML, so a name must go through this.
 const plain = (name) =>
@@ -74,7 +76,10 @@ function draw(element, figure) {
 
   const { xaxis, yaxis, height, ...layout } = figure.layout;
   if (height) element.style.height = `${height}px`;
-  const axis = { automargin: true, gridcolor: "#edf0f3", zerolinecolor: GREY };
+  const axis = {
+    automargin: true, ticklabelstandoff: 4, gridcolor: "#edf0f3", zerolinecolor: GREY,
+    exponentformat: "none", separatethousands: true,
+  };
   return Plotly.react(element, figure.traces, {
     font: { family: getComputedStyle(element).fontFamily, size: 12, color: "#465060" },
     margin: { l: 8, r: 12, t: 8, b: 8 },

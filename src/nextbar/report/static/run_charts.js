@@ -92,7 +92,7 @@ CHARTS.curve = ({ run, of: model }) => {
   if (!traces.length) return "This model's curve has no losses.";
   const xaxis = titled("epoch", { dtick: Math.ceil(curve.epoch.at(-1) / 10) });
   const shapes = kept ? [upright(kept, " kept")] : [];
-  return { traces, layout: { xaxis, yaxis: { exponentformat: "none" }, shapes } };
+  return { traces, layout: { xaxis, shapes } };
 };
 
 CHARTS.pareto = ({ run, of: model }) => {
