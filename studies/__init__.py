@@ -1,0 +1,1 @@
+"""Long experiments, run through the library. docs/replication.md has their results."""
