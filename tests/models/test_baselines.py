@@ -11,6 +11,9 @@ from scipy import stats
 
 from nextbar.core.errors import NextbarError
 from nextbar.data.levels import LEVELS, TAILS
+from nextbar.evaluation.audit import AuditSettings, Record, audit
+from nextbar.forecast import fitting
+from nextbar.forecast.recipe import Recipe
 from nextbar.models.baselines import classical
 from nextbar.models.baselines.catalog import BASELINES
 from nextbar.models.baselines.quantiles import from_quantiles
@@ -18,6 +21,7 @@ from nextbar.models.baselines.tabular import examples
 from nextbar.models.common.dataset import COLUMNS, Dataset
 from nextbar.models.common.saved import identity, load_trained, save_trained
 from nextbar.models.registry import fit_model, load_model, model_settings
+from tests.synthetic import NO_NETWORKS, market, only
 
 NAMES = ("base_size", "base_return", "signal", "noise")
 LENGTH = 500
@@ -38,10 +42,14 @@ def data():
     return Dataset.of(bars, inputs, NAMES)
 
 
-def settings_of(name, **values):
+def installed(name):
     extra = BASELINES[name].settings.extra
-    if extra and importlib.util.find_spec(extra) is None:
-        pytest.skip(f"the {extra} extra is not installed")
+    return not extra or importlib.util.find_spec(extra) is not None
+
+
+def settings_of(name, **values):
+    if not installed(name):
+        pytest.skip(f"the extra for {name} is not installed")
     return model_settings(name, values, f"baselines.{name}")
 
 
@@ -90,6 +98,19 @@ def test_fits_saves_and_forecasts_without_look_ahead(name, data, tmp_path, monke
     refitted = forecast(name, fit_model(name, everything, again), data, rows)
     assert np.isfinite(refitted).all() and not np.array_equal(refitted, full)
     assert capfd.readouterr() == ("", "")
+
+
+def test_all_pass_the_audit_at_a_longer_horizon(monkeypatch):
+    monkeypatch.setenv("NEXTBAR_WORKERS", "1")
+    others = {name: {} for name in BASELINES if installed(name)}
+    params = NO_NETWORKS | only() | {"baselines": others, "target": {"horizon": 3}}
+    # Shrinking a point to zero would hide a mismatch in it.
+    bars, recipe = market(320), Recipe.of(params | {"forecast": {"shrink": False}}).token()
+    done = fitting.run(bars, recipe)
+    record = Record(done.prepared.panel.lazy(), {}, done.prepared.data, done.forecasts.lazy())
+    result = audit(bars, recipe, done.forecaster, record, AuditSettings(cuts=2))
+    assert result["first_mismatch"] is None
+    assert set(others) < set(done.forecasts["model"])
 
 
 QUICK = {"window": 8, "epochs": 6, "batch_size": 32, "learning_rate": 0.01}
