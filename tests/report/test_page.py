@@ -6,6 +6,7 @@ import polars as pl
 
 from nextbar.report.page import render
 from nextbar.report.settings import ReportSettings
+from nextbar.report.tables import page_tables
 from nextbar.report.verdict import judge
 from nextbar.stages.common import files
 from tests.report.browser import check_page, opened, pick, plotted
@@ -58,6 +59,12 @@ def test_every_chart_draws_on_intraday_bars(run, tmp_path):
         assert len(plotted(page, "moves")[0]["x"][0]) == len("2024-01-02 09:30")
         assert "above" in page.text_content("[data-table=measures]")
         assert set(check_page(page)) == ALWAYS | OPTIONAL
+
+
+def test_every_parameter_is_listed(run):
+    params = {"baselines": {"lstm": {}}, "train": {"garch": {"enabled": True}}, "audit": {}}
+    rows = page_tables(replace(run, params=params), [])["params"].rows
+    assert rows == [["baselines", "lstm: {}"], ["train.garch", "enabled: true"]]
 
 
 def test_500_assets_fit_in_10_mb(run):

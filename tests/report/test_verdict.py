@@ -21,7 +21,7 @@ def significance(ratio, p, verdict, other=SAME, statistic=1.0):
     ("table", "short", "tone", "words"),
     [
         ((0.985, 1e-5, BETTER), "Yes, by 1.5%", "good", "1.5% lower, which is unlikely to be"),
-        ((0.9, 0.06, SAME), "No", "neutral", "10.0% lower, which could be luck"),
+        ((0.9, 0.06, SAME), "No", "neutral", "10.0% lower, which could be chance"),
         ((1.002, 0.01, WORSE), "No, 0.20% worse", "bad", "0.20% higher"),
         ((0.99, 0.2, SAME, BETTER), "Not the chosen one", "neutral", "In hindsight, msnet"),
         ((1.0, 1.0, SAME, SAME, 0.0), "No", "neutral", "is the same as the last close"),

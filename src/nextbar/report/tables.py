@@ -259,7 +259,7 @@ def _quality(quality: pl.DataFrame) -> Table:
         "high_low_held_back": "High and low held back: {}",
         "splits": "Splits: {}",
         "moves_across_gaps": "Moves across gaps: {}",
-        "reading": "Read: {}",
+        "reading": "On reading: {}",
     }
     rows = [
         row | {"remarks": ". ".join(t.format(row[key]) for key, t in remarks.items() if row[key])}
@@ -284,7 +284,8 @@ def _quality(quality: pl.DataFrame) -> Table:
 
 def _flat(params: Mapping[Any, Any], path: str = "") -> Iterator[Row]:
     """A row for each section that holds values of its own."""
-    sections = {key: value for key, value in params.items() if isinstance(value, dict)}
+    # Below the top, an empty one is a value: `lstm: {}` turns a baseline on.
+    sections = {k: v for k, v in params.items() if isinstance(v, dict) and (v or not path)}
     values = [
         f"{key}: {json.dumps(value, default=str, ensure_ascii=False)}"
         for key, value in params.items()

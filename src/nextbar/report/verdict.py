@@ -104,10 +104,10 @@ def contest(significance: pl.DataFrame, loss: str) -> Answer:
         evidence = f"The chosen {entry} is the same as {rival}: none did better on validation rows."
     else:
         side = "lower" if ratio < 1 else "higher"
-        luck = "could be" if best["verdict"] == "no different" else "is unlikely to be"
+        odds = "could be" if best["verdict"] == "no different" else "is unlikely to be"
         p = "< 0.001" if best["p_holm"] < 0.001 else f"= {best['p_holm']:.3f}"
         evidence = (
-            f"The chosen model's {measure} was {gap} {side}, which {luck} luck (corrected p {p})."
+            f"The chosen model's {measure} was {gap} {side}, which {odds} chance (corrected p {p})."
         )
     if best["verdict"] == "better":
         return Answer(

@@ -7,8 +7,6 @@ const assetChart = (key, lacking, figure) =>
 
 const UNTESTED = "This asset has no test rows.";
 const SHORT = "This asset has too few moves.";
-const DAY = 86_400_000;
-const DATES = { type: "date" };
 const SHUFFLED = { color: GREY, width: 1.5, dash: "dot" };
 
 CHARTS.moves = assetChart("moves", UNTESTED, (moves) => {
@@ -19,8 +17,6 @@ CHARTS.moves = assetChart("moves", UNTESTED, (moves) => {
     const rows = moves[key].filter((i) => i >= first);
     return dots(name, rows.map((i) => moves.time[i]), rows.map((i) => moves.actual[i]), marker);
   }
-  // Nights and weekends would take most of a clock's axis.
-  const intraday = time[0].length > 10;
   return {
     traces: [
       ...band("98% range", time, shown("q0.01"), shown("q0.99"), 0.12),
@@ -31,9 +27,7 @@ CHARTS.moves = assetChart("moves", UNTESTED, (moves) => {
       breaches("past VaR 99%", "breach99", { color: RED, symbol: "x", size: 8 }),
     ],
     layout: {
-      xaxis: intraday
-        ? { type: "category", nticks: onPhone() ? 3 : 7, tickangle: 0, range: [-1, time.length] }
-        : { ...DATES, range: [Date.parse(time[0]) - 3 * DAY, Date.parse(time.at(-1)) + 3 * DAY] },
+      xaxis: timeAxis(time, true),
       yaxis: moves.percent ? { ticksuffix: "%", zeroline: false } : titled("change in price", { zeroline: false }),
     },
   };
@@ -60,7 +54,7 @@ CHARTS.fan = assetChart("fan", "This asset has no forecast from its newest bar."
 
 const runningChart = (key, yaxis) => assetChart("running", UNTESTED, (running) => ({
   traces: modelLines(running[key], () => running.time, (values) => values),
-  layout: { xaxis: DATES, yaxis: { rangemode: "tozero", ...yaxis } },
+  layout: { xaxis: timeAxis(running.time), yaxis: { rangemode: "tozero", ...yaxis } },
 }));
 CHARTS.saved = runningChart("saved", { ticksuffix: "%" });
 CHARTS.breaches = runningChart("breaches");
@@ -69,16 +63,16 @@ CHARTS.history = assetChart("history", SHORT, ({ time, price, turbulent }, run) 
   const [low, high] = [Math.min(...price), Math.max(...price)];
   const shading = line("share of bars turbulent", time, turbulent, { width: 0, shape: "vh" },
     { fill: "tozeroy", fillcolor: "rgba(230,159,0,0.35)", yaxis: "y2" });
-  const within = (at) => new Date(time[0]) < new Date(at) && new Date(at) < new Date(time.at(-1));
-  const starts = [[run.split.validation_start, " validation"], [run.split.test_start, " <br> test"]];
+  const starts = [[run.split.validation_start, " validation"], [run.split.test_start, " <br> test"]]
+    .map(([start, name]) => [time.findIndex((at) => at >= start.slice(0, at.length)), name]);
   const logarithmic = low > 0 && high > 8 * low;
   return {
     traces: [line("price", time, price, { color: INK, width: 1.3 }), ...(turbulent ? [shading] : [])],
     layout: {
-      xaxis: DATES,
+      xaxis: timeAxis(time, true),
       yaxis: logarithmic ? { type: "log", dtick: high > 1000 * low ? 1 : "D2", minorloglabels: "complete" } : {},
       yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
-      shapes: starts.filter(([at]) => within(at)).map(([at, name]) => upright(at, name)),
+      shapes: starts.filter(([i]) => i > 0).map(([i, name]) => upright(time[i], name)),
     },
   };
 });
@@ -87,7 +81,7 @@ CHARTS.weights = assetChart("members", UNTESTED, ({ time, weights }) => ({
   traces: Object.entries(weights).map(([name, share], k) =>
     line(plain(name), time, share, { color: "#fff", width: 1 },
       { stackgroup: "all", fillcolor: SERIES[k % SERIES.length], hoverlabel: { bgcolor: "#fff" } })),
-  layout: { hovermode: "x unified", xaxis: DATES, yaxis: { tickformat: ".0%", range: [0, 1] } },
+  layout: { hovermode: "x unified", xaxis: timeAxis(time), yaxis: { tickformat: ".0%", range: [0, 1] } },
 }));
 
 CHARTS.uncertainty = assetChart("members", UNTESTED, ({ time, aleatoric, epistemic }) => ({
@@ -95,7 +89,7 @@ CHARTS.uncertainty = assetChart("members", UNTESTED, ({ time, aleatoric, epistem
     line("noise", time, aleatoric, { color: BLUE }),
     line("disagreement", time, epistemic, { color: ORANGE, dash: "dot" }),
   ],
-  layout: { xaxis: DATES, yaxis: titled("standard deviation of the return", { tickformat: ".2~%", rangemode: "tozero" }) },
+  layout: { xaxis: timeAxis(time), yaxis: titled("standard deviation of the return", { tickformat: ".2~%", rangemode: "tozero" }) },
 }));
 
 CHARTS.spectrum = assetChart("spectrum", SHORT, ({ frequency, share, shuffled }) => ({

@@ -19,6 +19,7 @@ const MODEL_LINES = {
   best: { color: BLUE, width: 2.5 },
 };
 
+const DAY = 86_400_000;
 const onPhone = () => innerWidth <= 820;
 
 // plotly reads labels as a kind of HTML, so a name must go through this.
@@ -29,7 +30,7 @@ const line = (name, x, y, style, more) =>
   ({ type: "scatter", mode: x.length > 1 ? "lines" : "markers", name, x, y, line: style, ...more });
 
 const dots = (name, x, y, marker, more) =>
-  ({ type: "scatter", mode: "markers", name, x, y, marker, ...more });
+  ({ type: "scatter", mode: "markers", name, x, y, marker, cliponaxis: false, ...more });
 
 function band(name, x, low, high, alpha) {
   const edge = { mode: "lines", legendgroup: name, hoverinfo: "skip" };
@@ -58,6 +59,11 @@ function modelLines(models, xOf, yOf) {
 }
 
 const titled = (text, more) => ({ title: { text, standoff: 8, font: { size: 12 } }, ...more });
+
+// Intraday times stand side by side: on a clock's axis, nights and weekends would take most room.
+const timeAxis = (time, wide) => (time[0].length > "2000-01-01".length
+  ? { type: "category", nticks: wide && !onPhone() ? 7 : 2, tickangle: 0, range: [-0.5, time.length - 0.5] }
+  : { type: "date", range: [Date.parse(time[0]) - DAY, Date.parse(time.at(-1)) + DAY] });
 
 const upright = (x, text) => ({
   type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1,

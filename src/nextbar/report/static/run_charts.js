@@ -46,7 +46,7 @@ CHARTS.calibration = ({ run }) => ({
 
 CHARTS.equity = ({ run }) => ({
   traces: modelLines(run.equity, (model) => model.time, (model) => model.equity),
-  layout: { xaxis: { type: "date" } },
+  layout: { xaxis: timeAxis(run.equity.best.time, true) },
 });
 
 CHARTS.features = ({ run, of: output }) => {
