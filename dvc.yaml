@@ -127,7 +127,7 @@ stages:
       outs:
         - data/features/${key}
 
-  # A plugin may import any part of nextbar.
+  # A plugin may import from its own layer of nextbar and those below.
   plugin_features:
     foreach: ${plugins.features}
     do:
@@ -136,7 +136,13 @@ stages:
         - data/normalized.parquet
         - data/context.parquet
         - plugins/${key}.py
-        - src/nextbar
+        - src/nextbar/__init__.py
+        - src/nextbar/core
+        - src/nextbar/data
+        - src/nextbar/features
+        - src/nextbar/stages/__init__.py
+        - src/nextbar/stages/common
+        - src/nextbar/stages/features.py
       params:
         - plugins.features.${key}
       outs:
@@ -256,9 +262,14 @@ stages:
         - src/nextbar/__init__.py
         - src/nextbar/core
         - src/nextbar/data/__init__.py
+        - src/nextbar/data/calendar.py
         - src/nextbar/data/levels.py
+        - src/nextbar/data/normalize.py
         - src/nextbar/data/panel.py
         - src/nextbar/data/returns.py
+        - src/nextbar/data/scaler.py
+        - src/nextbar/data/split.py
+        - src/nextbar/data/trailing.py
         - src/nextbar/models/__init__.py
         - src/nextbar/models/baselines
         - src/nextbar/models/common
@@ -281,7 +292,16 @@ stages:
       deps:
         - data/inputs.parquet
         - plugins/${key}.py
-        - src/nextbar
+        - src/nextbar/__init__.py
+        - src/nextbar/core
+        - src/nextbar/data
+        - src/nextbar/features
+        - src/nextbar/models
+        - src/nextbar/search
+        - src/nextbar/stages/__init__.py
+        - src/nextbar/stages/common
+        - src/nextbar/stages/stored_inputs.py
+        - src/nextbar/stages/train.py
       params:
         - plugins.models.${key}
       outs:

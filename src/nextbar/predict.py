@@ -5,11 +5,10 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from nextbar.core.errors import NextbarError
@@ -22,10 +21,22 @@ from nextbar.data.sample import write_sample
 from nextbar.forecast.calibration import BEST
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.forecast.live import forecast_latest
+from nextbar.report.formats import counted, quote
 from nextbar.stages.common import files
 from nextbar.stages.common.params import section
 
 _OLD = timedelta(days=5)
+_TITLES = {
+    "asset": "asset",
+    "time": "from bar",
+    "close": "close",
+    "forecast": "forecast",
+    "range": "90% range",
+    "rise": "rise",
+    "var95": "VaR 95%",
+    "var99": "VaR 99%",
+    "es99": "ES 99%",
+}
 
 
 def predict(paths: list[Path], model: str, output: Path | None) -> None:
@@ -98,33 +109,18 @@ def _read(paths: list[Path], forecaster: Forecaster) -> pl.DataFrame:
 
 
 def _show(table: pl.DataFrame, model: str, horizon: int | str) -> None:
-    ahead = horizon if isinstance(horizon, str) else f"{horizon} bar{'s' * (horizon > 1)}"
-    caption = "VaR and ES are losses from the close."
+    ahead = horizon if isinstance(horizon, str) else counted(horizon, "bar")
     shown = Table(
-        title=f"{model}, {ahead} ahead", caption=caption, box=box.SIMPLE_HEAD, pad_edge=False
+        *(
+            Column(title, justify="left" if key == "asset" else "right")
+            for key, title in _TITLES.items()
+        ),
+        title=f"{model}, {ahead} ahead",
+        caption="VaR and ES are losses from the close.",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
     )
-    shown.add_column("asset")
-    for name in (
-        "from bar",
-        "close",
-        "forecast",
-        "90% range",
-        "rise",
-        "VaR 95%",
-        "VaR 99%",
-        "ES 99%",
-    ):
-        shown.add_column(name, justify="right")
-    for row in table.iter_rows(named=True):
-        close, width = row["close"], row["q0.95"] - row["q0.05"]
-        digits = int(np.clip(2 - np.floor(np.log10(max(width, 1e-12))), 2, 12))
-        low, high, point = (f"{row[name]:,.{digits}f}" for name in ("q0.05", "q0.95", "forecast"))
-        losses = (close - row[name] for name in ("q0.05", "q0.01", "es0.01"))
-        shown.add_row(
-            Text(row["asset"]),
-            str(row["time"]).removesuffix(" 00:00:00"),
-            *(f"{close:,.{digits}f}", point, f"{low} to {high}", f"{row['p_up']:.0%}"),
-            *(f"{loss / close:.2%}" if close > 0 else f"{loss:,.{digits}f}" for loss in losses),
-        )
+    for words in map(quote, table.iter_rows(named=True)):
+        shown.add_row(*(Text(words[key].replace("−", "-")) for key in _TITLES))
     # Never narrower than the table: a number that is cut short misleads.
     Console(width=1000).print(shown)

@@ -38,7 +38,7 @@ def cluster(tmp_path):
 
     processes = [start("scheduler", "--port", "0")]
     try:
-        processes += [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        processes += [start("worker", "--nthreads", "2", "--no-nanny") for _ in range(2)]
         with Client(
             scheduler_file=tmp_path / "at.json", timeout=60, set_as_default=False
         ) as client:

@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from nextbar.core.errors import NextbarError
@@ -19,6 +19,8 @@ R = TypeVar("R")
 
 _CONNECT_SECONDS = 5
 _thread = threading.local()
+# Torch's generator belongs to the process, which a cluster's worker may share between threads.
+_whole_process = threading.Lock()
 
 
 def workers() -> int:
@@ -63,7 +65,7 @@ def parallel_map(
         }
     with joblib.parallel_config(**options):
         pool = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)
-    yield from pool(joblib.delayed(_run_task)(function, task) for task in tasks)
+    yield from pool(joblib.delayed(_run_task)(function, task, threads) for task in tasks)
 
 
 def exit_with_parent() -> None:
@@ -88,8 +90,8 @@ def serially() -> Iterator[None]:
         _thread.serial = before
 
 
-def _run_task(function: Callable[[T], R], task: T) -> R:
-    with serially():
+def _run_task(function: Callable[[T], R], task: T, threads: bool) -> R:
+    with serially(), nullcontext() if threads else _whole_process:
         return function(task)
 
 

@@ -20,6 +20,8 @@ def write_csv(table: pl.DataFrame, path: Path) -> None:
 def read_csv(path: Path) -> pl.DataFrame:
     """Undo `write_csv`. Names stay text, also when they look like numbers."""
     header = pl.read_csv(path, n_rows=0).columns
-    names = {name: pl.String for name in ("asset", "asset_class", "file") if name in header}
+    names: dict[str, type[pl.String]] = {
+        name: pl.String for name in ("asset", "asset_class", "file") if name in header
+    }
     table = pl.read_csv(path, schema_overrides=names, infer_schema_length=None)
     return table.with_columns(cs.string().str.replace(f"^'{_FORMULA[1:]}", "${1}"))

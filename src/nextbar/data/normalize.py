@@ -97,7 +97,8 @@ def _check_sizes(labels: pl.Series, split: Split) -> None:
             raise NextbarError(
                 f"The split (validation from {split.validation_start}, test from "
                 f"{split.test_start}) leaves {found} {part} rows and at least {needed} are needed. "
-                "Move split.validation_start or split.test_start, shorten target.horizon, or add bars."
+                "Move split.validation_start or split.test_start, shorten target.horizon, "
+                "or add bars."
             )
 
 

@@ -196,7 +196,7 @@ def _replay_mismatch(
         for name in VALUES:
             size = 1 if name == "p_up" else was_row["q0.995"] - was_row["q0.005"]
             if abs(now_row[name] - was_row[name]) > TOLERANCE * size:
-                return f"{name} of {now_row['model']} is {now_row[name]:.6g}, and was {was_row[name]:.6g}"
+                return f"{name} of {now_row['model']} differs"
     return None
 
 
@@ -210,8 +210,10 @@ def _refits(
         reference = prepare(bars, recipe)
         preparation, data = reference.preparation, reference.data
     other = prepare(_scrambled(bars, preparation.normalizer.split.test_start), recipe)
-    states = (one.model_dump(mode="json") for one in (preparation, other.preparation))
-    yield _check("refit", f"scalers, features and selection on {scope}", _first_difference(*states))
+    was, now = (one.model_dump(mode="json") for one in (preparation, other.preparation))
+    yield _check(
+        "refit", f"scalers, features and selection on {scope}", _first_difference(was, now)
+    )
 
     token, fits = recipe.token(), []
     with serially():
@@ -220,7 +222,7 @@ def _refits(
             calibration = fit_calibration(dataset, models, token.forecast, _TOKEN_VALIDATION_ROWS)
             identities = {name: identity(trained) for name, trained in models.items()}
             fits.append(identities | {"calibration": calibration.model_dump()})
-    yield _check("refit", "every model on a token budget", _first_difference(*fits))
+    yield _check("refit", "every model on a token budget", _first_difference(fits[0], fits[1]))
 
 
 def _subset(bars: pl.DataFrame, assets: list[str], limit: int) -> pl.DataFrame:
@@ -258,5 +260,6 @@ def _first_difference(was: Any, now: Any, path: str = "") -> str | None:
             return f"{path}{key} of {column} depends on test rows"
         return _first_difference(was.get(key), now.get(key), f"{path}{key}.")
     if isinstance(was, list) and was and isinstance(was[0], dict):
-        return _first_difference(*({one["name"]: one for one in side} for side in (was, now)), path)
+        was, now = ({one["name"]: one for one in side} for side in (was, now))
+        return _first_difference(was, now, path)
     return f"{path.rstrip('.')} depends on test rows"

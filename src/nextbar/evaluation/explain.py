@@ -55,7 +55,7 @@ class _BlackBox:
         return np.column_stack([prediction.point, high - low])
 
     def shapley(self, groups: np.ndarray, permutations: int) -> Floats:
-        """[n, outputs, groups], where `groups` [bars, inputs] numbers the cells that go together."""
+        """[n, outputs, groups], where `groups` [bars, inputs] numbers each cell's group."""
         import torch
         from captum.attr import ShapleyValueSampling
 
@@ -115,7 +115,7 @@ def _stability(values: Floats) -> float:
     draws = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
     sizes = np.vstack([np.abs(values).mean(axis=0), np.abs(values)[draws].mean(axis=1)])
     ranks = sizes.argsort(axis=1, kind="stable").argsort(axis=1)
-    return float(np.corrcoef(ranks)[0, 1:].mean()) if values.shape[1] > 1 else 1.0
+    return float(np.atleast_2d(np.corrcoef(ranks))[0, 1:].mean()) if values.shape[1] > 1 else 1.0
 
 
 def _faithfulness(

@@ -57,7 +57,7 @@ def flow(before: Floats, now: Floats, theta: Floats) -> tuple[Floats, Floats]:
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
     ret = np.where(bars["observed"].to_numpy(), bars["ret"].to_numpy(), np.nan)
     volatility, bar_range = bars["volatility"].to_numpy(), bars["bar_range"].to_numpy()
-    columns = {}
+    columns: dict[str, Any] = {}
     for half_life in settings.half_lives:
         # Mean absolute size, which one jump disturbs less than the variance that it is set against.
         size = ewma(np.abs(ret), half_life)

@@ -133,7 +133,7 @@ class _Selector:
     def deflate(self) -> None:
         # The triangular factor has the same correlations as the data, in a few rows.
         x = self.matrix()
-        root = np.linalg.qr(x - x.mean(axis=0), mode="r")
+        root = np.asarray(np.linalg.qr(x - x.mean(axis=0), mode="r"))
         small = np.vstack([root, -root])
         while len(self.pool) > 1:
             vif = variance_inflation(small)
@@ -204,7 +204,7 @@ class _Selector:
 
 def _correlation(rows: Floats) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.corrcoef(rows)
+        return np.atleast_2d(np.corrcoef(rows))
 
 
 def _bins(x: Floats) -> np.ndarray:

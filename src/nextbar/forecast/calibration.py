@@ -1,6 +1,7 @@
 """What validation rows decide after training: shrinkage, residual quantiles, and `best`."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -27,8 +28,8 @@ class Correction(Section):
     """A model's point is multiplied by `shrink`. The rest is for one that has no distribution."""
 
     shrink: float
-    quantiles: list[float] = []
-    shortfall: list[float] = []
+    quantiles: tuple[float, ...] = ()
+    shortfall: tuple[float, ...] = ()
 
     def apply(self, raw: Prediction) -> Prediction:
         point = self.shrink * raw.point
@@ -58,7 +59,7 @@ class Calibration(Section):
         done = {name: self.corrections[name].apply(one) for name, one in raw.items()}
         if set(self.members(BEST)) <= set(done):
             # An average of quantiles is a quantile function, and its shortfall is the average too.
-            parts = [
+            parts: list[Any] = [
                 sum(
                     w * vars(done[name].distribution)[part] for name, w in self.distribution.items()
                 )
@@ -112,8 +113,8 @@ def _shrinkage(data: Dataset, rows: Rows, point: Floats, target: Floats) -> floa
     return round(float(factor * max(1 - luck, 0)), 4)
 
 
-def _residual_spread(residual: Floats) -> dict[str, list[float]]:
-    """Quantiles and shortfalls, drawn towards a Student-t where residuals are too few for a tail."""
+def _residual_spread(residual: Floats) -> dict[str, Any]:
+    """Quantiles and shortfalls, drawn towards a Student-t where residuals are few."""
     width = np.abs(residual).mean()  # A t with five degrees has a mean size of 0.95.
     trust = len(residual) / (len(residual) + _PRIOR_ROWS)
 

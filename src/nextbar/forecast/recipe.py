@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nextbar.core.errors import NextbarError
-from nextbar.core.settings import parse_section, suggest
+from nextbar.core.settings import Section, parse_section, suggest
 from nextbar.data.clean import CleanSettings
 from nextbar.data.normalize import NormalizeSettings, TargetSettings
 from nextbar.data.readers.settings import IngestSettings
@@ -17,7 +17,7 @@ from nextbar.forecast.calibration import BEST, ForecastSettings
 from nextbar.models.common.model import ModelSettings
 from nextbar.models.registry import MODELS, SEARCHES, baselines, model_settings, search_settings
 
-_PLAIN = {
+_PLAIN: dict[str, type[Section]] = {
     "ingest": IngestSettings,
     "clean": CleanSettings,
     "split": SplitSettings,

@@ -18,7 +18,7 @@ Config = dict[str, Any]
 
 
 class Trials:
-    """The finished trials of one search. `folder`, if given, must be particular to its data and code."""
+    """One search's finished trials. `folder`, if given, must be particular to its data and code."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder

@@ -1,5 +1,7 @@
 """Check the run for look-ahead, and fail it on a mismatch."""
 
+import os
+
 import polars as pl
 
 from nextbar.core.errors import NextbarError
@@ -15,6 +17,7 @@ from nextbar.stages.stored_inputs import stored_dataset
 
 
 def main() -> None:
+    os.environ["NEXTBAR_DEVICE"] = "cpu"  # A GPU does not repeat a fit to the byte.
     features = {family.name: columns for family, columns in stored_families()}
     record = Record(
         pl.scan_parquet(files.PANEL), features, stored_dataset(), pl.scan_parquet(files.FORECASTS)

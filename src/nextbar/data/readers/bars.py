@@ -1,5 +1,6 @@
 """Turn one table into bars."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -126,7 +127,7 @@ def _asset(cells: pl.DataFrame, layout: Layout, name: str) -> pl.Expr | pl.Serie
     # '600519 and ="600519" are how exports keep a spreadsheet from dropping leading zeros.
     typed = cells[str(layout.symbol)].cast(pl.String)
     raw = typed.drop_nulls().unique().to_list()
-    clean = [symbol.strip().lstrip("'=").strip('"') or None for symbol in raw]
+    clean = [re.sub(r"^'|^=?\"|\"$", "", symbol.strip()) or None for symbol in raw]
     known = {symbol for symbol in clean if symbol}
     if len(known) < 2:
         return pl.lit(known.pop() if known else name)

@@ -65,7 +65,7 @@ class Dataset:
         return self._cut([(self.starts[run[i]], self.starts[run[i]], rows[i] + 1) for i in last])
 
     def thinned(self, limit: int) -> "Dataset":
-        """About `limit` rows, in blocks spread over assets and time, so that a fit stays bounded."""
+        """About `limit` rows, in blocks spread over assets and time, to bound a fit."""
         if len(self) <= limit:
             return self
         size = min(_BLOCK, limit // 4)

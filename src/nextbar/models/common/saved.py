@@ -1,4 +1,4 @@
-"""A trained model on disk: JSON for settings and state, safetensors for weights, CSV for records."""
+"""A trained model on disk: JSON for its state, safetensors for weights, CSV for records."""
 
 from pathlib import Path
 from typing import Any

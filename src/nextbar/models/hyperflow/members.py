@@ -44,7 +44,7 @@ def scan(decay: Tensor, drive: Tensor) -> Tensor:
 
 
 class MixtureHead(nn.Module):
-    """Starts as a fat-tailed unit distribution, which one location and one scale move as a whole."""
+    """Starts as a fat-tailed unit distribution, which one location and one scale move."""
 
     def __init__(self, width: int, components: int) -> None:
         super().__init__()
@@ -74,7 +74,7 @@ class TemporalBlock(nn.Module):
         self.dilation, self.reach = dilation, (kernel - 1) * dilation
 
     def forward(self, x: Tensor) -> Tensor:
-        """[batch, length, channels]. One matrix product beats a library convolution at this size."""
+        """[batch, length, channels]. At this size one matrix product beats `conv1d`."""
         length = x.shape[1] - self.reach
         taps = torch.cat([x[:, t : t + length] for t in range(0, self.reach + 1, self.dilation)], 2)
         # Weight norm with a floor: decay can take an idle filter to zero, where torch's gives NaN.

@@ -27,8 +27,8 @@ def summarise(weight: Floats, mean: Floats, deviation: Floats) -> Prediction:
     within = deviation**2 + (mean - expert_mean[..., None]) ** 2
     aleatoric = (weight * within).sum(axis=(1, 2))
     guess = point[:, None] + 0.9 * np.sqrt(aleatoric + epistemic)[:, None] * _NORMAL_QUANTILES
-    flat = (np.ascontiguousarray(x.reshape(len(x), -1)) for x in (weight, mean, deviation))
-    distribution = Distribution(*_solve(*flat, guess, np.array(LEVELS), _TAIL_PLACES))
+    w, m, s = (np.ascontiguousarray(x.reshape(len(x), -1)) for x in (weight, mean, deviation))
+    distribution = Distribution(*_solve(w, m, s, guess, np.array(LEVELS), _TAIL_PLACES))
     return Prediction(point, distribution, {"aleatoric": aleatoric, "epistemic": epistemic})
 
 

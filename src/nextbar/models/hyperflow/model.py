@@ -71,7 +71,7 @@ def with_signal_share(trained: Trained, data: Dataset) -> Trained:
         full = Ensemble(trained).predict(data, rows)
         assert full.distribution is not None
         signal = (full.point - trained.state["drift"])[:, None]
-        quantiles, target = full.distribution.quantiles[:, SCORED], data.target[rows]
+        quantiles, target = full.distribution.quantiles[:, SCORED], data.target[rows].astype(float)
         losses = [
             pinball(quantiles - (1 - kept) * signal, target, LEVELS[SCORED]).mean()
             for kept in _SIGNAL_SHARES
@@ -144,7 +144,7 @@ class SequenceTask:
 
     def batches(self, rng: np.random.Generator) -> list[Rows]:
         ends = rng.permutation(
-            _tile(self.data, self.training, self.steps, rng.integers(self.steps))[0]
+            _tile(self.data, self.training, self.steps, int(rng.integers(self.steps)))[0]
         )
         drawn = ends[: max(self.settings.windows_per_epoch // self.steps, 1)]
         return split_batches(drawn, max(self.settings.batch_size // self.steps, 1))

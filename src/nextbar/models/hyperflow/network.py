@@ -1,6 +1,6 @@
 """The ensemble: members' mixtures, their weights, and the joint loss (eqs. 47 and 55)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -43,7 +43,7 @@ class HyperFlow(nn.Module):
             ),
             "dssm": lambda: DSSM(inputs, k, s.dssm_latent, s.dssm_hidden, s.dssm_beta),
         }
-        members = {name: makers[name]() for name in s.members}
+        members: dict[str, Any] = {name: makers[name]() for name in s.members}
         self.members = nn.ModuleDict(members)
         self.history: int = max(member.history for member in members.values())
         self.inputs, self.indicators = inputs, indicators
@@ -89,7 +89,7 @@ class HyperFlow(nn.Module):
         return Output(torch.stack(mixtures, dim=2), log_weight, penalty)
 
     def loss(self, output: Output, target: Tensor) -> Tensor:
-        """Each bar's ensemble loss (eq. 42); in training, plus the members' own and the penalties."""
+        """Each bar's ensemble loss (eq. 42); in training, plus the members' and the penalties."""
         members = log_density(output.mixtures, target[..., None])
         ensemble = tempered(-(members + output.log_weight).logsumexp(-1))
         if not self.training:

@@ -45,7 +45,8 @@ def search(data: Dataset, base: Trained, settings: Search, trials: Trials) -> Tr
 
     latest = range(settings.folds - 1, settings.folds)
     start = {name: base.settings[name] for name in settings.space.dimensions}
-    members, alone = list(full.members), {}
+    members = list(full.members)
+    alone: dict[str, float] = {}
     if settings.member_trials:
         configs = _member_configs(members, start, settings)
         for config, loss in zip(configs, attempt("member", configs, latest), strict=True):
@@ -154,7 +155,8 @@ def _with_base_weights(trained: Trained, data: Dataset) -> Trained:
     if not len(rows):
         return trained
     outputs = list(ensemble.outputs(data, rows))
-    mixtures, log_weight = (torch.cat([output[i] for output in outputs]).cpu() for i in (0, 1))
+    mixtures = torch.cat([output.mixtures for output in outputs]).cpu()
+    log_weight = torch.cat([output.log_weight for output in outputs]).cpu()
     with one_thread():
         densities = log_density(mixtures, torch.from_numpy(data.target[rows])[:, None, None])
         members = densities.logsumexp(1) - np.log(len(ensemble.networks))

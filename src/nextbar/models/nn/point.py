@@ -12,7 +12,7 @@ from nextbar.data.returns import Floats
 from nextbar.models.common.dataset import Dataset, Rows
 from nextbar.models.common.model import Prediction, Predictor, Trained
 from nextbar.models.nn.settings import WindowSettings
-from nextbar.models.nn.training import one_thread, restore, train
+from nextbar.models.nn.training import N, one_thread, restore, train
 from nextbar.models.nn.windows import Windows, split_batches
 
 S = TypeVar("S", bound=WindowSettings)
@@ -59,9 +59,7 @@ def fit_network(
     )
 
 
-def restore_network(
-    build: Callable[[int, S], nn.Module], settings: S, trained: Trained
-) -> nn.Module:
+def restore_network(build: Callable[[int, S], N], settings: S, trained: Trained) -> N:
     return restore(partial(build, trained.state["inputs"], settings), trained.weights)
 
 

@@ -1,0 +1,193 @@
+"""One workspace, with the manual's plugins, taken through the manual's examples in turn."""
+
+import importlib
+import json
+import re
+import shutil
+import sys
+
+import polars as pl
+import pytest
+from dvc.repo import Repo
+from polars.testing import assert_frame_equal
+from ruamel.yaml import YAML
+from threadpoolctl import threadpool_limits
+
+from nextbar.core.parallel import serially
+from nextbar.data.levels import QUANTILE_COLUMNS
+from nextbar.forecast.table import VALUES
+from nextbar.models.registry import MODELS, SEARCHES
+from nextbar.stages.common import params
+from nextbar.workspace import PACKAGE
+from tests.pipeline.workspace import REPOSITORY, merged, set_params, shell
+from tests.report.browser import check_report
+from tests.synthetic import TOKEN_MODELS, small_panel, write_files
+
+SMALL = TOKEN_MODELS | {
+    "regimes": {"simulations": 1},
+    "diagnose": {"surrogates": 2},
+    "explain": {"rows": 10, "permutations": 1},
+    "audit": {"cuts": 2},
+}
+
+
+def examples(page, language):
+    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE)
+
+
+def ran(output):
+    return set(re.findall(r"Running stage '(.*?)'", output))
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user") / "my work"
+    shell(folder.parent, "nextbar init 'my work'")
+    write_files(small_panel(), folder / "data/raw")
+    for source in examples("extending.md", "python"):
+        (folder / source.splitlines()[0].removeprefix("# ")).write_text(source)
+    set_params(folder, merged(SMALL, YAML(typ="safe").load(examples("extending.md", "yaml")[0])))
+    output = shell(folder, "dvc repro", NEXTBAR_WORKERS="2")
+    assert "Warning" not in output
+    assert "reports/index.html" in output
+    return folder
+
+
+@pytest.fixture
+def copy(workspace, tmp_path):
+    return shutil.copytree(workspace, tmp_path / "copy", symlinks=True)
+
+
+def test_the_outputs_keep_their_contracts(workspace):
+    bars = pl.read_parquet(workspace / "data/bars.parquet")
+    assert bars.columns[:8] == ["asset", "time", "open", "high", "low", "close", "volume", "amount"]
+    assert pl.read_parquet(workspace / "reports/forecasts.parquet").columns == [
+        *("model", "asset", "time", "split", "close", "actual", "forecast", "p_up"),
+        *(*QUANTILE_COLUMNS, "es0.01", "es0.05"),
+    ]
+    metrics = json.loads((workspace / "reports/metrics.json").read_text())
+    assert set(metrics) == {*MODELS, *SEARCHES.values(), "ridge", "least_squares", "best"}
+    assert metrics["naive"]["mae_ratio"] == metrics["garch"]["pinball_ratio"] == 1
+    assert json.loads((workspace / "reports/audit.json").read_text())["passed"] is True
+    assert "drawdown_depth" in (workspace / "reports/selection.csv").read_text()
+
+
+def test_the_report_works_in_a_browser(workspace):
+    check_report(workspace / "reports/index.html")
+
+
+def test_a_second_run_does_nothing(workspace):
+    assert ran(shell(workspace, "dvc status --quiet && dvc repro")) == set()
+
+
+def test_stages_read_only_declared_parameters_and_repeat_to_the_byte(workspace, copy, monkeypatch):
+    """Here, in one process and another folder, with one worker in place of two."""
+    with Repo(str(copy)) as repo:
+        stages = repo.index.stages
+    monkeypatch.chdir(copy)
+    for stage in stages:
+        declared = [key for dep in stage.params for key in dep.params or [""]]
+        asked, values = [], params.values
+        _, name, *arguments = stage.cmd.split()
+        module = importlib.import_module(f"nextbar.stages.{name}")
+        with monkeypatch.context() as patch, serially(), threadpool_limits(1):
+            for loaded in list(sys.modules.values()):
+                if loaded.__name__.startswith("nextbar.stages") and hasattr(loaded, "values"):
+                    patch.setattr(
+                        loaded, "values", lambda key, a=asked, v=values: a.append(key) or v(key)
+                    )
+            module.main(*arguments)
+        assert [
+            k for k in asked if not any(f"{k}.".startswith(f"{d}.") or not d for d in declared)
+        ] == []
+
+    def contents(folder):
+        found = (
+            path for part in ("data", "models", "reports") for path in (folder / part).rglob("*")
+        )
+        return {
+            str(path.relative_to(folder)): path.read_bytes() for path in found if path.is_file()
+        }
+
+    first, second = contents(workspace), contents(copy)
+    assert [name for name in first | second if first.get(name) != second.get(name)] == []
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"features": {"rqa": {"window": 128}}}, {"features@rqa", "audit"}),
+        ({"train": {"msnet": {"width": 8}}}, {"train@msnet", "audit"}),
+        ({"search": {"fate_net": {"particles": 3}}}, {"search@fate_net", "audit"}),
+        ({"evaluate": {"cost_bps": 9}}, {"evaluate"}),
+    ],
+)
+def test_a_parameter_touches_only_its_own_stage(copy, change, expected):
+    set_params(copy, change)
+    assert set(json.loads(shell(copy, "dvc status --json"))) == {"check", "report", *expected}
+
+
+def test_an_upgrade_touches_only_the_stages_whose_code_changed(copy, tmp_path):
+    upgraded = shutil.copytree(PACKAGE, tmp_path / "upgraded")
+    with (upgraded / "features/welch.py").open("a") as file:
+        file.write("# New in this version.\n")
+    (copy / "src/nextbar").unlink()
+    (copy / "src/nextbar").symlink_to(upgraded)
+    stale = {name for name in json.loads(shell(copy, "dvc status --json")) if "plugin" not in name}
+    assert stale == {"check", "features@welch", "audit"}
+    assert "nextbar init ." in shell(copy, "dvc repro", fails=True)
+    settings = (copy / "params.yaml").read_bytes()
+    shell(copy, "nextbar init . && dvc checkout --quiet && dvc status --quiet")
+    assert (copy / "params.yaml").read_bytes() == settings
+
+
+def test_the_manuals_workflow(copy):
+    predicting, comparing, sharing = examples("workflow.md", "sh")
+    shell(copy, predicting)
+    table = pl.read_parquet(copy / "reports/forecasts.parquet").filter(
+        model="hyperflow", split="live"
+    )
+    assert_frame_equal(
+        pl.read_csv(copy / "today.csv")[list(VALUES)], table[list(VALUES)], rel_tol=1e-5
+    )
+
+    output = shell(copy, comparing)
+    assert ran(output) == {"check", "evaluate", "report"}
+    assert re.search(r"evaluate.cost_bps +5 +20", output)
+    assert re.search(r"garch.sharpe", output)
+    assert "Calibration" in (copy / "dvc_plots/index.html").read_text()
+
+    shell(copy, sharing)
+    assert (
+        ran(shell(copy.parent, "git clone -q copy clone && cd clone && dvc pull && dvc repro"))
+        == set()
+    )
+    assert (copy.parent / "clone/reports/index.html").stat().st_size > 1e6
+
+
+@pytest.mark.parametrize("page", ["workflow.md", "features.md", "optimisers.md"])
+def test_the_manuals_python_examples(workspace, page, monkeypatch):
+    monkeypatch.chdir(workspace)
+    blocks, names = examples(page, "python"), {"__name__": "example"}
+    assert blocks
+    for block in blocks:
+        exec(block, names)
+
+
+def test_failed_runs_lose_no_good_result(copy):
+    set_params(copy, {"evaluate": {"cost_bsp": 1}})
+    assert ran(shell(copy, "dvc repro", fails=True)) == {"check"}
+    shell(copy, "sed -i.bak 's/cost_bsp: 1/seed: 0/' params.yaml")
+
+    set_params(copy, {"train": {"fate_net": {"learning_rate": 1e30}}})
+    assert "Training diverged" in shell(copy, "dvc repro", fails=True)
+    assert "from bar" in shell(copy, "nextbar predict --model naive")
+
+    (copy / "models/forecaster/naive/model.json").unlink()
+    assert "missing or damaged" in shell(copy, "nextbar predict", fails=True)
+    shell(copy, "dvc checkout --force models/forecaster && nextbar predict --model naive")
+
+    (copy / "data/raw/empty.csv").touch()
+    assert "empty.csv" in shell(copy, "dvc repro", fails=True)
+    shell(copy, "dvc checkout --force data/bars.parquet && test -s data/bars.parquet")
