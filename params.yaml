@@ -6,7 +6,7 @@ fetch:
   yahoo: {}
   alphavantage: {}  # {fx: [EUR/USD]}; needs ALPHAVANTAGE_API_KEY
   coingecko: {}     # {crypto: [bitcoin]}
-  start: null       # a date; null for all that the provider gives
+  start: null       # a date in quotes; null for all that the provider gives
   interval: 1d
 
 ingest:

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from nextbar.data.clean import CleanSettings, clean_asset
-from nextbar.data.normalize import NormalizeSettings, TargetSettings, normalize
+from nextbar.data.normalize import NormalizeSettings, normalize
 from nextbar.data.split import SplitSettings
+from nextbar.data.target import TargetSettings
 from nextbar.features.registry import FAMILIES
 from nextbar.models.common.dataset import Dataset
 from nextbar.models.registry import SEARCHES

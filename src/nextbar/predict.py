@@ -1,7 +1,6 @@
 """`nextbar predict`: the saved forecaster on a workspace's files, shown as a table."""
 
 import sys
-import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,10 +13,9 @@ from rich.text import Text
 from nextbar.core.errors import NextbarError
 from nextbar.core.storage import read_json
 from nextbar.core.tables import write_csv
-from nextbar.data.panel import CONTEXT
+from nextbar.data.panel import CONTEXT, context_series
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
-from nextbar.data.sample import write_sample
 from nextbar.forecast.calibration import BEST
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.forecast.live import forecast_latest
@@ -46,7 +44,8 @@ def predict(paths: list[Path], model: str, output: Path | None) -> None:
         )
     forecaster = _forecaster(model)
     forecaster.members([model])
-    table, left_out = forecast_latest(forecaster, _read(paths, forecaster), model)
+    bars = _read(paths, forecaster)
+    table, left_out = forecast_latest(forecaster, bars, model)
     _show(table, model, forecaster.preparation.normalizer.target.horizon)
 
     notes = [f"{asset} is left out: {reason}." for asset, reason in left_out.items()]
@@ -56,6 +55,10 @@ def predict(paths: list[Path], model: str, output: Path | None) -> None:
             notes.append(f"{asset}: its newest bar is {(now - time).days} days old.")
         if drift:
             notes.append(f"{asset} has drifted far from the training data: {drift}.")
+    for name, series in context_series(bars).items():
+        behind = table["time"].sort()[-1] - series["time"][-1]
+        if name in forecaster.preparation.context and behind > _OLD:
+            notes.append(f"The context series {name} ends {behind.days} days before the prices.")
     if files.AUDIT.exists() and not read_json(files.AUDIT)["passed"]:
         notes.append(f"The last run failed its look-ahead audit: see {files.AUDIT}.")
     for note in notes:
@@ -91,9 +94,7 @@ def _read(paths: list[Path], forecaster: Forecaster) -> pl.DataFrame:
     if not paths and not own:
         if not (files.SOURCES.exists() and read_json(files.SOURCES)["sample"]):
             raise NextbarError(f"{files.RAW} has no price file: name one, or put some there.")
-        with tempfile.TemporaryDirectory() as folder:
-            write_sample(Path(folder))
-            return read(find_files(Path(folder)), Path(folder))
+        return pl.read_parquet(files.BARS)
     if not paths:
         return read(own, files.RAW)
 

@@ -104,6 +104,24 @@ def test_a_crash_stays():
         assert cleaned(bars)["ret"][200] < -0.4
 
 
+def test_a_tick_of_a_penny_price_and_a_coins_collapse_are_no_splits():
+    pennies = np.repeat([0.02, 0.01, 0.02, 0.01], 100)
+    coin = closes(walk(400) / np.where(np.arange(400) >= 200, 3, 1), asset_class="crypto")
+    for bars in (closes(pennies, high=pennies, low=pennies), coin):
+        assert cleaned(bars)["factor"].unique().to_list() == [1]
+
+
+def test_a_split_after_a_blank_close_is_adjusted():
+    bars = split_at(market(300), 200, 4)
+    bars[199, "close"] = None
+    assert cleaned(bars)["ret"].abs().max() < 0.1
+
+
+def test_an_outage_in_a_market_that_never_closes_is_a_gap():
+    bars = closes(walk(1000), np.datetime64("2024-01-01T00") + np.arange(1000))
+    assert cleaned(bars.filter(~pl.int_range(1000).is_between(500, 547)))["gap"][500] == 48
+
+
 def test_a_parameter_overrules_the_guess_either_way():
     bars = split_at(market(300), 200, 4)
     day = bars["time"][200].date()

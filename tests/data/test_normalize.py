@@ -82,6 +82,44 @@ def test_a_range_that_follows_the_close_reaches_only_the_next_bar():
     assert not normalised(market(600))[0].late_range
 
 
+def late_between(first, last):
+    bars = market(2000)
+    row, following = pl.int_range(2000), pl.col("close").shift(-1)
+    return bars.with_columns(
+        pl.when(row.is_between(first, last)).then(late).otherwise(name).alias(name)
+        for name, late in (
+            ("high", pl.max_horizontal("close", following)),
+            ("low", pl.min_horizontal("close", following)),
+            ("open", pl.col("close")),
+        )
+    )
+
+
+def test_a_range_that_is_late_for_part_of_the_history_is_held_back_too():
+    assert "follow the close" in normalised(late_between(900, 1200))[0].late_range["A"]
+    normalizer, panel = normalised(late_between(1500, 2000))
+    assert not normalizer.late_range
+    assert panel["high"][:1500].null_count() == panel["high"][1560:].count() == 0
+
+
+def test_a_fridays_day_ahead_is_scaled_as_the_one_bar_that_it_is():
+    time = np.datetime64("2024-01-01T00") + 4 * np.arange(1500)
+    time = time[np.is_busday(time.astype("datetime64[D]"))]
+    panel = normalised(closes(walk(len(time)), time), horizon="24h")[1].with_row_index()[100:-9]
+    ahead = (
+        np.searchsorted(time, panel["time"].to_numpy() + np.timedelta64(1, "D")) - panel["index"]
+    )
+    assert panel["horizon"].to_list() == list(ahead)
+    assert set(ahead) == {1, 2, 3, 4, 5, 6}
+
+
+def test_one_broken_peg_does_not_swell_the_scale_for_years():
+    close = walk(2000, size=0.0005) * np.where(np.arange(2000) >= 1400, 0.82, 1)
+    volatility = normalised(closes(close))[1]["volatility"]
+    assert volatility[1400] > 0.03
+    assert volatility[1620] < 0.0007
+
+
 @pytest.mark.parametrize(
     ("method", "reference"),
     [
@@ -123,8 +161,9 @@ def test_the_quality_table_lists_what_was_done():
         {"asset": ["A", "B"], "file": ["a", "b"], "duplicates": 0, "skipped": 0, "notes": ""}
     )
     every = pl.concat([bars, short]).lazy()
+    normalizer, panel = normalised(bars)
     a, b = quality_table(
-        sources, every, cleaned(bars), {"B": "short"}, normalised(bars)[0]
+        sources, every, cleaned(bars), panel, {"B": "short"}, normalizer
     ).to_dicts()
     assert (a["status"], a["bars"], a["filled"], a["first"]) == (
         "forecast",

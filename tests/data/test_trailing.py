@@ -10,8 +10,11 @@ values = st.lists(st.sampled_from([np.nan, 0.0, 1.0]) | st.floats(-9, 9), min_si
 
 @given(values, st.floats(0.5, 50))
 def test_ewma_matches_pandas(x, half_life):
-    expected = pd.Series(x).ewm(halflife=half_life, ignore_na=True).mean()
-    np.testing.assert_allclose(ewma(np.array(x), half_life), expected, atol=1e-12)
+    expected = pd.Series(x).ewm(halflife=half_life).mean()
+    weight = pd.Series(np.isfinite(x) * 1.0).ewm(halflife=half_life).sum()
+    np.testing.assert_allclose(
+        ewma(np.array(x), half_life), expected.where(weight > 0.499), atol=1e-12
+    )
 
 
 @given(values, st.integers(1, 12))

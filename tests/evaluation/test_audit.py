@@ -10,7 +10,7 @@ from nextbar.evaluation.audit import AuditSettings, Record, audit, too_good
 from nextbar.features import context
 from nextbar.forecast import fitting
 from nextbar.forecast.recipe import Recipe
-from tests.synthetic import NO_NETWORKS, only, small_panel
+from tests.synthetic import NO_NETWORKS, closes, market, only, small_panel, walk, weekdays
 
 PLUGIN = """
 import numpy as np
@@ -61,6 +61,52 @@ def test_an_honest_run_passes(with_plugin):
         "context",
         "refit",
     }
+
+
+def until(bars, row, **later):
+    return bars.with_columns(
+        pl.when(pl.int_range(pl.len()) < row).then(k).otherwise(v).alias(k)
+        for k, v in later.items()
+    )
+
+
+def illiquid(count):
+    """Hourly bars, of which seven in ten repeat the close with no volume."""
+    bars = market(count, time=np.datetime64("2020-01-01T00") + np.arange(count))
+    traded = pl.Series(np.random.default_rng(0).random(count) < 0.3)
+    last = pl.when(traded).then("close").forward_fill().backward_fill()
+    prices = {k: pl.when(traded).then(k).otherwise(last) for k in ("open", "high", "low", "close")}
+    return bars.with_columns(**prices, volume=pl.col("volume") * traded)
+
+
+def with_blank_nights(count):
+    time = np.datetime64("2020-01-01T00") + np.arange(count)
+    trading = pl.col("time").dt.hour().is_between(9, 15) & (pl.col("time").dt.weekday() < 6)
+    return closes(walk(count), time).with_columns(pl.when(trading).then("close"))
+
+
+AWKWARD = {
+    "late context": lambda: pl.concat(
+        [closes(walk(900)), closes(walk(500, 2), weekdays(900)[400:], "V", "context")]
+    ),
+    "a constant asset": lambda: pl.concat([closes(walk(900)), closes(np.ones(900), asset="K")]),
+    "volume ends": lambda: until(market(5000), 1000, volume=0.0),
+    "range ends": lambda: until(market(5000), 800, high=None, low=None),
+    "illiquid": lambda: illiquid(12_000),
+    "blank nights": lambda: with_blank_nights(20_000),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_but_honest_data_passes(name):
+    params = only("technical", "flow", "regime", "context")
+    assert audited(AWKWARD[name](), params)["first_mismatch"] is None
+
+
+def test_a_horizon_longer_than_the_warm_up_passes():
+    time = np.datetime64("2020-01-01T00:00") + 5 * np.arange(50_000)
+    result = audited(closes(walk(50_000, size=1e-3), time), {"target": {"horizon": "15d"}})
+    assert result["first_mismatch"] is None
 
 
 def test_a_large_panel_is_refitted_on_a_part():
@@ -142,6 +188,6 @@ def test_scores_too_good_to_be_true_are_flagged():
         {"asset": "A", "split": "test", "close": 100.0, "actual": actual} | seer
     )
     assert list(too_good(forecasts, ["seer"])) == [
-        "seer's MAE is 0.500 of the last close's",
+        "seer's MAE is 0.501 of the last close's, drift allowed for",
         "seer calls the direction on 100% of bars",
     ]

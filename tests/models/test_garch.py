@@ -7,7 +7,7 @@ from scipy import stats
 from nextbar.data.levels import LEVELS
 from nextbar.models import garch
 from nextbar.models.common.dataset import Dataset
-from tests.synthetic import market, normalised
+from tests.synthetic import closes, market, normalised, walk
 
 
 @pytest.mark.parametrize("horizon", [1, 5])
@@ -33,3 +33,16 @@ def test_forecasts_match_archs_own(horizon):
         shortfall, rel=1e-3
     )
     assert prediction.distribution.p_up[0] == pytest.approx(law.sf(0), abs=1e-3)
+
+
+def test_the_variance_does_not_decay_to_nothing_after_a_short_fit():
+    for seed in range(30):
+        data = Dataset.of(
+            normalised(closes(walk(500, seed)))[1], np.empty((500, 0), np.float32), ()
+        )
+        predictor = garch.load(garch.fit(data.known(), garch.Settings()))
+        rows = data.rows("test")
+        upper = predictor.predict(data, rows).distribution.quantiles[:, LEVELS.index(0.95)]
+        assert np.median(upper * data.bars["scale"].to_numpy()[rows]) == pytest.approx(
+            0.01645, rel=0.3
+        )

@@ -14,8 +14,7 @@ from ruamel.yaml import YAML
 from threadpoolctl import threadpool_limits
 
 from nextbar.core.parallel import serially
-from nextbar.data.levels import QUANTILE_COLUMNS
-from nextbar.forecast.table import VALUES
+from nextbar.data.levels import QUANTILE_COLUMNS, VALUES
 from nextbar.models.registry import MODELS, SEARCHES
 from nextbar.stages.common import params
 from nextbar.workspace import PACKAGE

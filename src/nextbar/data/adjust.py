@@ -45,7 +45,9 @@ def inferred_splits(
     whole = SPLIT_RATIOS[np.abs(np.abs(gap[rows, None]) - np.log(SPLIT_RATIOS)).argmin(axis=1)]
     matches = np.abs(np.abs(gap[rows]) - np.log(whole)) < _TOLERANCE
     found = np.where(gap[rows] > 0, whole, 1 / whole)
-    out_of_line = times_usual(np.abs(ratio(close, before) - 1)) > 8
+    # Against the bars that moved, or one tick of a penny price would be far out of line.
+    move = np.abs(ratio(close, before) - 1)
+    out_of_line = times_usual(np.where(move > 0, move, np.nan)) > 8
     spread = times_usual(ratio(high - low, close))
     # Shares traded rise with a split, unless the vendor has adjusted them.
     turnover = times_usual(volume) / np.maximum(found, 1)

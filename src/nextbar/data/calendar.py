@@ -3,15 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from nextbar.data.returns import Floats
 from nextbar.data.trailing import median_and_spread, seasonal_effect
 
 Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 MINUTE = 60_000_000  # Times are microseconds since 1970.
 DAY = 24 * 60 * MINUTE
+WEEK = 7 * DAY
 _SATURDAY = 5
-_SEASON_BARS = 1500
+SEASON_BARS = 1500
 
 
 def weekday(time: Ints) -> Ints:
@@ -34,7 +35,7 @@ def in_trading_hours(blank: Ints, traded: Ints) -> Ints:
     def traded_at(time: Ints) -> NDArray[np.bool_]:
         return traded[np.searchsorted(traded, time).clip(max=len(traded) - 1)] == time
 
-    usual = traded_at(blank - 7 * DAY) | traded_at(blank - 14 * DAY)
+    usual = traded_at(blank - WEEK) | traded_at(blank - 2 * WEEK)
     usual |= traded_at(blank - DAY) & (weekday(blank) < _SATURDAY)
     return blank[usual & (blank < traded[-1])]
 
@@ -42,8 +43,8 @@ def in_trading_hours(blank: Ints, traded: Ints) -> Ints:
 def missing_bars(time: Ints, step: Ints, longest_closure: int) -> Ints:
     """How many bars the market traded, and the series lacks, just before each bar.
 
-    Up to `longest_closure` weekdays without a bar are holidays, unless the series trades on
-    Saturdays too. A hole within a day is a gap only if the previous session traded right through
+    Up to `longest_closure` weekdays without a bar are holidays, unless the series traded right
+    through the last weekend. A hole within a day is a gap only if the previous session traded right through
     those hours, so nights and lunch breaks are not.
     """
     missing = np.zeros(len(time), dtype=np.int64)
@@ -53,8 +54,11 @@ def missing_bars(time: Ints, step: Ints, longest_closure: int) -> Ints:
 
     days = (np.stack([start + DAY, np.maximum(end, start + DAY)]) // DAY).astype("datetime64[D]")
     weekdays = np.busday_count(days[0], days[1])
-    saturdays = np.cumsum(weekday(time) == _SATURDAY)
-    never_closes = saturdays[after - 1] - saturdays[np.maximum(after - 29, 0)] >= 3
+    sunday_noon = start - (start + 4 * DAY - DAY // 2) % WEEK
+    never_closes = np.ones(len(after), dtype=bool)
+    for noon in (sunday_noon - DAY, sunday_noon):
+        bar = np.searchsorted(time, noon, side="right") - 1
+        never_closes &= (bar >= 0) & (noon - time[bar] < step)
     traded_before = np.zeros(len(after), dtype=bool)
     for back in (DAY, 3 * DAY):  # Yesterday or, on a Monday, Friday.
         inside = np.searchsorted(time, end - back) - np.searchsorted(time, start - back, "right")
@@ -63,7 +67,7 @@ def missing_bars(time: Ints, step: Ints, longest_closure: int) -> Ints:
     missing[after] = np.select(
         [
             step > 4 * DAY,
-            (step == DAY) & never_closes,
+            never_closes & (end - start > DAY),
             weekdays > longest_closure,
             (end - start < DAY) & traded_before,
         ],
@@ -80,4 +84,4 @@ def opens_session(time: Ints, step: Ints, missing: Ints) -> NDArray[np.bool_]:
 def season(x: Floats, time: Ints, step: Ints) -> Floats:
     """The usual excess of `x` on the next bar, given this one's time of day or weekday."""
     slot = np.where(step < DAY, 7 + time % DAY // MINUTE, weekday(time))
-    return seasonal_effect(x, slot, _SEASON_BARS, 5.0)
+    return seasonal_effect(x, slot, SEASON_BARS, 5.0)

@@ -13,9 +13,11 @@ from nextbar.data.adjust import declared_factors, inferred_splits
 from nextbar.data.calendar import DAY, Ints
 from nextbar.data.panel import CONTEXT, by_asset, to_frame
 from nextbar.data.returns import Floats, to_return
-from nextbar.data.trailing import ewma, lagged, median_and_spread
+from nextbar.data.trailing import ewma, lagged, lately, median_and_spread
 
 _ZERO_MEMORY = 500
+_LONGEST_HALT = 500
+_NO_SHARES = ("crypto", "fx", "forex", "index", "indices", "commodity", "commodities")
 _MAD_PER_SIGMA = 0.6745
 
 
@@ -80,7 +82,7 @@ def clean_asset(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:
 
     filled = ~on_grid(np.ones(len(time), dtype=bool), False)
     joined = ~filled & np.concatenate([[False], ~filled[:-1]]) & (gap == 0)
-    adjustment, inferred = _adjustments(bars["asset"][0], time, typed, joined[place], settings)
+    adjustment, inferred = _adjustments(bars, time, typed, gap[place] == 0, settings)
     factor = np.cumprod(on_grid(adjustment, 1))
     level = np.interp(np.arange(len(grid)), place, close * factor[place])
     full_close = np.where(filled, level / factor, on_grid(close))
@@ -89,7 +91,7 @@ def clean_asset(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:
 
     # A halt repeats the close with no trade: it says nothing about volatility.
     volume = typed["volume"]
-    halted = (volume == 0) & (ewma(volume, 20) > 0) & ~(typed["high"] > typed["low"])
+    halted = (volume == 0) & lately(volume > 0, _LONGEST_HALT) & ~(typed["high"] > typed["low"])
     observed = joined & ~(on_grid(halted, False) & (move == 0))
     ret = np.where(gap > 0, 0.0, np.nan_to_num(move))
     comparable = observed & ~calendar.opens_session(grid, step, gap)
@@ -156,15 +158,20 @@ def _grid(time: Ints, settings: CleanSettings) -> tuple[Ints, Ints, Ints]:
 
 
 def _adjustments(
-    asset: str, time: Ints, typed: dict[str, Floats], joined: np.ndarray, settings: CleanSettings
+    bars: pl.DataFrame,
+    time: Ints,
+    typed: dict[str, Floats],
+    joined: np.ndarray,
+    settings: CleanSettings,
 ) -> tuple[Floats, np.ndarray]:
     """Each bar's split or dividend factor, and whether it is a guess."""
     declared = declared_factors(time, typed["close"], typed["adj_close"], typed["prev_close"])
     guess = inferred_splits(time, *(typed[k] for k in ("open", "high", "low", "close", "volume")))
     positive = np.isnan(_unit(typed["close"]))
     inferred = np.isnan(declared) & (guess != 1) & joined & positive
+    inferred &= bars["asset_class"][0].casefold() not in _NO_SHARES
     factor = np.where(inferred, guess, np.where(positive, np.nan_to_num(declared, nan=1), 1))
-    for day, split in settings.splits.get(asset, {}).items():
+    for day, split in settings.splits.get(bars["asset"][0], {}).items():
         row = np.searchsorted(time, (day - date(1970, 1, 1)).days * DAY)
         if 0 < row < len(time):
             factor[row], inferred[row] = split, False
@@ -173,9 +180,7 @@ def _adjustments(
 
 def _unit(close: Floats) -> Floats:
     """The price of one unit of return, where the series was lately at or below zero."""
-    rows = np.arange(len(close))
-    last_crossing = np.maximum.accumulate(np.where(close <= 0, rows, -_ZERO_MEMORY))
-    differences = rows - last_crossing < _ZERO_MEMORY
+    differences = lately(close <= 0, _ZERO_MEMORY)
     if not differences.any():
         return np.full(len(close), np.nan)
     return np.where(differences, np.maximum(ewma(np.abs(close), 120), 1e-12), np.nan)

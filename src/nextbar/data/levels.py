@@ -11,6 +11,7 @@ TAILS = (0.01, 0.05)
 SCORED = slice(1, -1)
 QUANTILE_COLUMNS = tuple(f"q{level}" for level in LEVELS)
 SHORTFALL_COLUMNS = tuple(f"es{tail}" for tail in TAILS)
+VALUES = ("forecast", "p_up", *QUANTILE_COLUMNS, *SHORTFALL_COLUMNS)
 
 
 def pinball(quantiles: Floats, outcome: Floats, levels: ArrayLike) -> Floats:

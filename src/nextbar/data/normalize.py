@@ -1,39 +1,25 @@
-"""Trailing volatility, targets, split labels and the scale-free inputs that every model gets."""
-
-from typing import Annotated, Any
+"""Trailing volatility, and the scale-free inputs that every model gets."""
 
 import numpy as np
 import polars as pl
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from nextbar.core.errors import NextbarError
-from nextbar.core.settings import Section, parse_duration
+from nextbar.core.settings import Section
 from nextbar.data import calendar
 from nextbar.data.panel import by_asset, to_frame, without
-from nextbar.data.returns import Floats, to_return
+from nextbar.data.returns import Floats
 from nextbar.data.scaler import Method, Scaler, fit_scaler
 from nextbar.data.split import Split, SplitSettings, find_split
-from nextbar.data.trailing import ewma, lagged, log_ratio, ratio, z_score
+from nextbar.data.target import TargetSettings, targets
+from nextbar.data.trailing import ewma, lagged, lately, log_ratio, ratio, z_score
 
-PARTS = ("train", "validation", "test", "live")
 BASE = "base_"  # The prefix of the scaled inputs.
-WARM_UP = 64  # Bars before an asset's first forecast.
 _MIN_VOLATILITY = 1e-7
 _MIN_ROWS = {"train": 30, "validation": 20, "test": 1}
-_MAX_HORIZON = 10_000
 _ROWS_TO_JUDGE_RANGE = 60
-
-
-def _horizon(value: Any) -> int | str:
-    if type(value) is int and 1 <= value <= _MAX_HORIZON:
-        return value
-    if isinstance(value, str) and parse_duration(value):
-        return value
-    raise ValueError(f"use a number of bars from 1 to {_MAX_HORIZON}, or a duration such as 24h")
-
-
-class TargetSettings(Section):
-    horizon: Annotated[int | str, BeforeValidator(_horizon)] = 1
+_STRETCH = 250
+_DEAD_AFTER = 500  # bars without a move
 
 
 class NormalizeSettings(Section):
@@ -71,10 +57,8 @@ def normalize(
         asset = series["asset"][0]
         classes[asset] = series["asset_class"][0]
         training = series.filter(pl.col("time") < instants.validation_start)
-        if reason := _late_range(training, settings):
+        if series["high"].count() and (reason := _late_range(training, settings)):
             late_range[asset] = reason
-        elif len(training) < _ROWS_TO_JUDGE_RANGE and series["high"].count():
-            late_range[asset] = "too few training rows to tell whether they follow the close"
         described.append(_describe(series, target, instants, asset in late_range))
 
     _check_sizes(pl.concat([bars["split"] for bars, _ in described]), instants)
@@ -103,16 +87,27 @@ def _check_sizes(labels: pl.Series, split: Split) -> None:
 
 
 def _late_range(bars: pl.DataFrame, settings: NormalizeSettings) -> str | None:
-    """Whether the high and low know the next return, as they do in Yahoo's daily FX bars."""
+    """Whether the high and low know the next return, as they do in Yahoo's daily FX bars.
+
+    Each stretch is judged alone, as a file may have been honest for part of its history.
+    """
     lean = ((pl.col("high") + pl.col("low")) / 2 - pl.col("close")) / pl.col("close").abs()
     following = pl.when("observed").then("ret").shift(-1)
     pairs = bars.select(lean=lean, following=following).drop_nulls().drop_nans()
-    if len(pairs) < _ROWS_TO_JUDGE_RANGE // 2:
-        return None
-    rho = pairs.select(pl.corr("lean", "following", method="spearman")).item()
-    if rho > settings.late_range_correlation:
-        return f"they follow the close: rank correlation {rho:.2f} with the next return"
+    if len(pairs) < _ROWS_TO_JUDGE_RANGE:
+        return "too few training rows to tell whether they follow the close"
+    stretches = min(max(len(pairs) // _STRETCH, 1), 20)
+    each = pairs.group_by(stretch=pl.int_range(pl.len(), dtype=pl.Int64) * stretches // len(pairs))
+    rho = each.agg(pl.corr("lean", "following", method="spearman"))["lean"].to_numpy()
+    if (worst := np.nan_to_num(rho).max()) > settings.late_range_correlation:
+        return f"they follow the close: rank correlation {worst:.2f} with the next return"
     return None
+
+
+def _turned_late(high: Floats, low: Floats, close: Floats, seen: Floats) -> np.ndarray:
+    """The bars on which the same fault shows in the recent past, should it start after training."""
+    agreement = np.sign(lagged((high + low) / 2 - close) * seen)
+    return (ewma(np.nan_to_num(agreement), 60) > 0.35) & (np.arange(len(close)) >= _STRETCH)
 
 
 def _describe(
@@ -123,17 +118,19 @@ def _describe(
     close, unit = cleaned["close"].to_numpy(), cleaned["unit"].to_numpy()
     seen = np.where(cleaned["observed"].to_numpy(), cleaned["ret"].to_numpy(), np.nan)
 
-    # RiskMetrics' decay of 0.94 (HyperFlow eq. 7), anchored by a slower mean.
-    slow = ewma(seen**2, 70)
-    volatility = np.sqrt(0.75 * ewma(seen**2, 11.2) + 0.25 * slow)
-    moving = volatility > _MIN_VOLATILITY
+    # RiskMetrics' decay of 0.94 (HyperFlow eq. 7), anchored by a slower mean. There a move counts
+    # for ten deviations at most, or one broken peg would swell the scale for years.
+    fast = ewma(seen**2, 11.2)
+    slow = ewma(np.where(seen**2 > 100 * lagged(fast), 100 * lagged(fast), seen**2), 70)
+    volatility = np.sqrt(0.75 * np.where(np.isnan(fast), slow, fast) + 0.25 * slow)
+    moving = (volatility > _MIN_VOLATILITY) & lately(np.abs(seen) > 0, _DEAD_AFTER)
     volatility = np.where(moving, volatility, _MIN_VOLATILITY)
 
     high, low = cleaned["high"].to_numpy(), cleaned["low"].to_numpy()
     bar_range = ratio(high - low, np.where(np.isnan(unit), (high + low) / 2, unit))
-    if late_range:  # They are known one bar later.
-        bar_range = lagged(bar_range)
-        high = low = np.full(len(time), np.nan)
+    late = late_range | _turned_late(high, low, close, seen)  # Then they are known one bar later.
+    bar_range = np.where(late, lagged(bar_range), bar_range)
+    high, low = np.where(late, np.nan, [high, low])
     bar_range[np.isnan(seen)] = np.nan
 
     surprise = np.minimum(np.abs(seen) / lagged(volatility), 6)
@@ -147,7 +144,7 @@ def _describe(
         "next_size": next_size,
         "this_size": lagged(next_size),
         "range": log_ratio(bar_range, volatility),
-        "has_range": np.isfinite(ewma(bar_range, 1)).astype(float),
+        "has_range": lately(np.isfinite(bar_range), 20).astype(float),
         "close_position": ratio(close - (high + low) / 2, high - low),
     }
     for name in cleaned.columns:
@@ -162,50 +159,10 @@ def _describe(
         "volatility": volatility,
         "bar_range": bar_range,
         "scaled_return": scaled_return,
-        **_targets(cleaned, target, split, volatility, moving),
+        **targets(cleaned, target, split, volatility, moving),
     }
     spent = ("high", "low", "clipped", "repaired", "inferred_split", "gap")
     return without(cleaned, spent).hstack(to_frame(columns)), to_frame(inputs)
-
-
-def _targets(
-    cleaned: pl.DataFrame,
-    target: TargetSettings,
-    split: Split,
-    volatility: Floats,
-    moving: np.ndarray,
-) -> dict[str, Any]:
-    time, filled = cleaned["time"].to_numpy(), cleaned["filled"].to_numpy()
-    rows = np.arange(len(time))
-    if isinstance(target.horizon, int):
-        ahead, horizon = rows + target.horizon, np.full(len(rows), float(target.horizon))
-    else:
-        # The first bar at least that far on. Its distance in bars is not known at the origin,
-        # so the scale uses the most bars that such a span has lately held.
-        span = np.timedelta64(parse_duration(target.horizon))
-        ahead = np.searchsorted(time, time + span)
-        held = pl.Series(rows + 1 - np.searchsorted(time, time - span, side="right"))
-        horizon = held.rolling_max(256, min_samples=1).to_numpy().astype(float)
-
-    origin = ~filled & moving & (rows >= WARM_UP)
-    live = ahead >= len(rows)
-    ahead = np.minimum(ahead, len(rows) - 1)
-    gaps = np.cumsum(cleaned["gap"].to_numpy())
-    part = np.where(filled[ahead] | (gaps[ahead] > gaps), -1, split.label(time, time[ahead]))
-    part = np.where(origin, np.where(live, PARTS.index("live"), part), -1)
-    known = (part >= 0) & ~live
-
-    close, factor = cleaned["close"].to_numpy(), cleaned["factor"].to_numpy()
-    actual = np.where(known, close[ahead] * (factor[ahead] / factor), np.nan)
-    scale = volatility * np.sqrt(horizon)
-    return {
-        "horizon": horizon,
-        "scale": scale,
-        "actual": actual,
-        "target": to_return(actual, close, cleaned["unit"].to_numpy()) / scale,
-        "target_time": np.where(known, time[ahead], np.datetime64("NaT")),
-        "split": pl.Series([None, *PARTS]).gather(part + 1),
-    }
 
 
 def _with_inputs(bars: pl.DataFrame, inputs: pl.DataFrame, scaler: Scaler) -> pl.DataFrame:

@@ -12,6 +12,7 @@ def quality_table(
     sources: pl.DataFrame,
     bars: pl.LazyFrame,
     cleaned: pl.DataFrame,
+    panel: pl.DataFrame,
     left_out: dict[str, str],
     normalizer: Normalizer,
 ) -> pl.DataFrame:
@@ -34,6 +35,11 @@ def quality_table(
     guessed = pl.when("inferred_split").then(pl.lit("inferred")).otherwise(pl.lit("declared"))
     split = pl.format("{} ratio {} ({})", day, adjustment.round_sig_figs(3), guessed)
     gap = pl.format("{} after {} bars, {}%", day, "gap", move.round(1))
+    withheld = cleaned["asset"].filter(cleaned["high"].is_not_null() & panel["high"].is_null())
+    late = {
+        name: f"they seem to follow the close on {n} bars"
+        for name, n in withheld.value_counts().rows()
+    }
     done = cleaned.group_by("asset").agg(
         pl.col("filled", "repaired").sum(),
         outliers=pl.col("outlier").sum(),
@@ -58,7 +64,7 @@ def quality_table(
         read.collect()
         .with_columns(status=status, reason=_look_up(left_out))
         .join(done, on="asset", how="left", maintain_order="left")
-        .with_columns(high_low_held_back=_look_up(normalizer.late_range))
+        .with_columns(high_low_held_back=_look_up(late | normalizer.late_range))
         .join(files, on="asset", how="left", maintain_order="left")
     )
 

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section
+from nextbar.data.calendar import DAY
 
 
 def _fraction_or_instant(value: Any) -> float | datetime:
@@ -52,6 +53,9 @@ class Split(Section):
 def find_split(cleaned: pl.DataFrame, settings: SplitSettings) -> Split:
     """Turn fractions of the pooled rows into instants."""
     times = cleaned["time"].filter(~cleaned["filled"]).sort()
+    # A daily bar is stamped before it closes, so no boundary may fall within its day.
+    if cleaned.select((pl.col("step").median().over("asset") >= DAY).any()).item():
+        times = times.dt.truncate("1d")
     validation, test = (
         times[int(start * len(times))] if isinstance(start, float) else start
         for start in (settings.validation_start, settings.test_start)

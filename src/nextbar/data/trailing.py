@@ -8,8 +8,18 @@ from nextbar.data.returns import Floats
 
 
 def ewma(x: Floats, half_life: float) -> Floats:
-    """The exponentially weighted mean, NaN until the first value."""
+    """The exponentially weighted mean.
+
+    Weights fade with every row, blank or not, and the mean is NaN once they sum to under half a
+    value. So blanks cannot stretch its memory, and a forecast needs a bounded history.
+    """
     return _ewma(np.array(x, dtype=np.float64), 0.5 ** (1 / half_life))
+
+
+def lately(event: NDArray[np.bool_], bars: int) -> NDArray[np.bool_]:
+    """Whether the event happened on any of the last `bars` rows."""
+    rows = np.arange(len(event))
+    return rows - np.maximum.accumulate(np.where(event, rows, -bars)) < bars
 
 
 def lagged(x: Floats) -> Floats:
@@ -37,10 +47,10 @@ def z_score(x: Floats, half_life: float) -> Floats:
 def _ewma(x: Floats, decay: float) -> Floats:
     total = weight = 0.0
     for t in range(len(x)):
+        total, weight = decay * total, decay * weight
         if not np.isnan(x[t]):
-            total = decay * total + x[t]
-            weight = decay * weight + 1
-        x[t] = total / weight if weight else np.nan
+            total, weight = total + x[t], weight + 1
+        x[t] = total / weight if weight > 0.499 else np.nan
     return x
 
 

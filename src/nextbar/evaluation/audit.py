@@ -15,6 +15,7 @@ from pydantic import Field
 
 from nextbar.core.parallel import serially
 from nextbar.core.settings import Section
+from nextbar.data.levels import VALUES
 from nextbar.data.normalize import BASE
 from nextbar.data.panel import CONTEXT, by_asset, context_series, to_frame
 from nextbar.data.split import SplitSettings
@@ -23,7 +24,7 @@ from nextbar.forecast.fitting import fit_models, prepare
 from nextbar.forecast.forecaster import Forecaster, Preparation
 from nextbar.forecast.live import Tracker
 from nextbar.forecast.recipe import Recipe
-from nextbar.forecast.table import VALUES, fit_calibration
+from nextbar.forecast.table import fit_calibration
 from nextbar.models.common.dataset import Dataset
 from nextbar.models.common.saved import identity
 
@@ -77,12 +78,14 @@ def too_good(forecasts: pl.LazyFrame, names: list[str]) -> Iterator[str]:
     """Scores that traded prices give only to a leak. Other series may earn them."""
     move, size = pl.col("actual") - pl.col("close"), pl.col("close").abs()
     hit = ((pl.col("p_up") > 0.5) == (move > 0)).filter(move.abs() > 0.001 * size)
+    # Over a long horizon a steady drift beats the last close, and is no leak.
+    undrifted = move - size * (move / size).filter(size > 0).median()
     for name in names:
         assets = (
             forecasts.filter(pl.col("model") == name, pl.col("split") == "test")
             .group_by("asset", maintain_order=True)
             .agg(
-                mae=(pl.col("actual") - pl.col("forecast")).abs().sum() / move.abs().sum(),
+                mae=(pl.col("actual") - pl.col("forecast")).abs().sum() / undrifted.abs().sum(),
                 hits=hit.sum(),
                 moves=hit.len(),
                 ups=(move > 0.001 * size).sum(),
@@ -94,7 +97,7 @@ def too_good(forecasts: pl.LazyFrame, names: list[str]) -> Iterator[str]:
             assets["moves"].sum(),
         )
         if len(mae) and mae.mean() < _TOO_GOOD_MAE:
-            yield f"{name}'s MAE is {mae.mean():.3f} of the last close's"
+            yield f"{name}'s MAE is {mae.mean():.3f} of the last close's, drift allowed for"
         # Always calling a rise in a rising market is no leak.
         accuracy, usual = (float(assets[n].sum()) / max(float(moves), 1) for n in ("hits", "ups"))
         if (
@@ -172,7 +175,7 @@ def _replay_mismatch(
 
     normalised = stored(record.panel).select("ret", "volatility", "bar_range", f"^{BASE}.*$")
     inputs = slice(row + 1 - count, row + 1)
-    names = list(record.data.names)
+    names, origins = list(record.data.names), record.data.bars["split"][inputs].is_not_null()
     pairs = [
         (normalised, tracker.normalised),
         *((stored(frame), to_frame(tracker.features)) for frame in record.features.values()),
@@ -183,9 +186,8 @@ def _replay_mismatch(
     ]
     for full, replayed in pairs:
         for column in full:
-            was, now = (
-                x.cast(pl.Float64).to_numpy() for x in (column, replayed[column.name].tail(count))
-            )
+            sides = column, replayed[column.name].tail(count)
+            was, now = (x.filter(origins).cast(pl.Float64).to_numpy() for x in sides)
             size = np.abs(np.nan_to_num(was, posinf=0, neginf=0)).max()
             if not np.allclose(now, was, rtol=0, atol=TOLERANCE * size + 1e-6, equal_nan=True):
                 return f"{column.name} differs"
@@ -203,13 +205,16 @@ def _replay_mismatch(
 def _refits(
     bars: pl.DataFrame, recipe: Recipe, preparation: Preparation, data: Dataset, limit: int
 ) -> Iterator[Check]:
-    scope = "all rows"
+    scope, assets = "all rows", list(preparation.normalizer.classes)
+    bars = bars.filter(pl.col("asset").is_in(assets) | (pl.col("asset_class") == CONTEXT))
     if len(data) > limit:
-        bars = _subset(bars, list(preparation.normalizer.classes), limit)
+        bars = _subset(bars, assets, limit)
         recipe, scope = replace(recipe, split=SplitSettings()), f"{len(bars)} rows"
         reference = prepare(bars, recipe)
         preparation, data = reference.preparation, reference.data
-    other = prepare(_scrambled(bars, preparation.normalizer.split.test_start), recipe)
+    split = preparation.normalizer.split
+    frozen = replace(recipe, split=SplitSettings(**split.model_dump()))
+    other = prepare(_scrambled(bars, split.test_start), frozen)
     was, now = (one.model_dump(mode="json") for one in (preparation, other.preparation))
     yield _check(
         "refit", f"scalers, features and selection on {scope}", _first_difference(was, now)

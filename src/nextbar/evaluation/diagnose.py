@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 from pydantic import Field
 
 from nextbar.core.parallel import parallel_map
+from nextbar.core.progress import track
 from nextbar.core.settings import Section
 from nextbar.data.panel import by_asset
-
-Floats = NDArray[np.float64]
+from nextbar.data.returns import Floats
 
 MIN_RETURNS = 128
 _ASSETS_A_TASK = 8
@@ -78,7 +77,7 @@ def diagnose(panel: pl.DataFrame, settings: DiagnoseSettings) -> dict[str, Any]:
     ]
     tasks = [returns[at : at + _ASSETS_A_TASK] for at in range(0, len(returns), _ASSETS_A_TASK)]
     batches = parallel_map(functools.partial(_describe_all, settings), tasks)
-    described = [entry for batch in batches for entry in batch]
+    described = [entry for batch in track(batches, "diagnose", len(tasks)) for entry in batch]
     # pyts is slow to import, so it stays out of the workers. Its BLAS must be loaded before
     # the limit is set.
     from pyts.decomposition import SingularSpectrumAnalysis

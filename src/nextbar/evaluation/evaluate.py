@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SHORTFALL_COLUMNS
+from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, VALUES
 from nextbar.data.returns import Floats, to_return
 from nextbar.evaluation import backtest, risk, scores, significance
 from nextbar.evaluation.direction import direction_scores
@@ -25,7 +25,6 @@ from nextbar.evaluation.settings import EvaluateSettings
 
 _METRIC_DIGITS = 5
 _TABLE_DIGITS = 6
-_VALUES = ("forecast", "p_up", *QUANTILE_COLUMNS, *SHORTFALL_COLUMNS)
 
 Record = dict[str, Any]
 
@@ -91,11 +90,11 @@ def evaluate(
 
 
 def _read_model(origins: Origins, forecasts: pl.LazyFrame, name: str) -> _Model:
-    columns = pl.col(_VALUES).cast(pl.Float64)
+    columns = pl.col(VALUES).cast(pl.Float64)
     frame = scored_rows(forecasts, name).select("asset", "time", columns).collect()
     if not frame.select("asset", "time").equals(origins.frame.select("asset", "time")):
         raise NextbarError(f"{name} and naive forecast different test rows: forecast them again.")
-    for column in _VALUES:
+    for column in VALUES:
         if not np.isfinite(frame[column].to_numpy()).all():
             raise NextbarError(f"{name} has a missing or infinite {column}: train it again.")
     close, actual, scale = origins["close"], origins["actual"], origins["scale"]

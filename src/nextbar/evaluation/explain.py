@@ -14,8 +14,8 @@ from pydantic import Field
 
 from nextbar.core.settings import Section
 from nextbar.data.levels import LEVELS, SCORED, pinball
-from nextbar.data.normalize import WARM_UP
 from nextbar.data.returns import Floats
+from nextbar.data.target import WARM_UP
 from nextbar.models.common.dataset import Dataset, Rows
 from nextbar.models.common.model import Prediction, Predictor
 

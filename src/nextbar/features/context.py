@@ -32,6 +32,8 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
         # A level may have been many times larger long ago, so it takes longer to forget.
         needed = slice(max(first - 3 * MEMORY, 0), last + 1)
         stamp, close = stamp[needed], series["close"].to_numpy()[needed]
+        if not len(stamp):
+            stamp, close = time[:1], np.array([np.nan])
         # A bar's stamp may mark its start, so its close is never taken as known before its end.
         wait = np.maximum(bar_length(stamp), _microseconds(settings.lag))
         known = np.maximum.accumulate(stamp + wait)

@@ -10,9 +10,9 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from nextbar.core.errors import NextbarError
+from nextbar.data.returns import Floats
 
 Singles = NDArray[np.float32]
-Floats = NDArray[np.float64]
 
 MAX_WARM_UP = 20_000
 # Added to each state's variance, so that a readout cannot amplify float32 rounding.

@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 from numba import njit
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from nextbar.core.errors import NextbarError
 from nextbar.core.parallel import parallel_map
 from nextbar.core.settings import Section, parse_section
+from nextbar.data.returns import Floats
 
-Floats = NDArray[np.float64]
 Kernel = Callable[[Floats], Floats]
 S = TypeVar("S", bound=Section)
 

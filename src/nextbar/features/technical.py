@@ -12,7 +12,6 @@ from nextbar.data.trailing import ewma, lagged, log_ratio, ratio
 from nextbar.features.family import FamilySettings, Given
 
 _FORGOTTEN = 14  # Time constants after which a recursion's start weighs under 1e-6.
-_SEASON_BARS = 1502
 
 
 class Settings(FamilySettings):
@@ -26,7 +25,7 @@ class Settings(FamilySettings):
 
 def history(settings: Settings) -> int:
     recursions = _FORGOTTEN * max(settings.rsi, *settings.macd)
-    return max(_SEASON_BARS, recursions, settings.bollinger, *settings.averages)
+    return max(calendar.SEASON_BARS + 2, recursions, settings.bollinger, *settings.averages)
 
 
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
@@ -49,7 +48,7 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
         earlier = lagged(earlier)
         columns[f"return_{lag}"] = earlier / volatility
     volume = bars["volume"].to_numpy() / factor
-    usual = ewma(volume, 20)
+    usual = ewma(np.where(volume > 0, volume, np.nan), 20)
     columns |= {
         "volume": log_ratio(volume, usual),
         "volume_trend": log_ratio(ewma(volume, 3), usual),

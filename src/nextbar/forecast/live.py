@@ -8,6 +8,7 @@ import polars as pl
 from nextbar.core.errors import NextbarError
 from nextbar.data.clean import clean_asset, nothing_left, unusable
 from nextbar.data.panel import CONTEXT, MEMORY, Columns, by_asset, context_series
+from nextbar.data.trailing import lagged
 from nextbar.features.registry import Context, Family
 from nextbar.forecast import drift
 from nextbar.forecast.calibration import BEST
@@ -17,7 +18,7 @@ from nextbar.models.common.dataset import Dataset
 
 # Volatility settles before the features that read it start; gaps are judged against earlier days.
 _SETTLING_BARS = 640
-_CALENDAR = np.timedelta64(4, "D")
+_CALENDAR = np.timedelta64(9, "D")
 
 
 class MotionlessError(NextbarError):
@@ -81,7 +82,11 @@ class Tracker:
                 raise NextbarError(f"The bar at {bars['time'][0]} is not after the last one taken.")
             bars = self._bars.vstack(bars)
         time = bars["time"].to_numpy()
-        oldest = time[max(len(time) - self._kept, 0)] - _CALENDAR
+        # Blank and idle rows tell nothing, so they do not count towards the history.
+        close, volume = bars["close"].to_numpy(), bars["volume"].to_numpy()
+        (active,) = np.nonzero(np.isfinite(close) & ((close != lagged(close)) | (volume > 0)))
+        oldest = time[active[-self._kept] if len(active) > self._kept else 0]
+        oldest -= _CALENDAR + preparation.normalizer.target.look_back
         self._bars = bars.slice(int(np.searchsorted(time, oldest))).rechunk()
 
         cleaned = clean_asset(self._bars, preparation.clean)

@@ -7,9 +7,10 @@ from typing import Any
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section, parse_section, suggest
 from nextbar.data.clean import CleanSettings
-from nextbar.data.normalize import NormalizeSettings, TargetSettings
+from nextbar.data.normalize import NormalizeSettings
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.split import SplitSettings
+from nextbar.data.target import TargetSettings
 from nextbar.features.family import FamilySettings
 from nextbar.features.registry import FAMILIES, family_module
 from nextbar.features.selector import SelectSettings

@@ -9,16 +9,15 @@ import polars as pl
 from nextbar.core.errors import NextbarError
 from nextbar.core.parallel import parallel_map
 from nextbar.core.progress import track
-from nextbar.data.levels import QUANTILE_COLUMNS, SHORTFALL_COLUMNS
-from nextbar.data.normalize import PARTS
+from nextbar.data.levels import VALUES
 from nextbar.data.panel import to_frame
 from nextbar.data.returns import to_price
+from nextbar.data.target import PARTS
 from nextbar.forecast.calibration import Calibration, ForecastSettings, calibrate
 from nextbar.models.common.dataset import Dataset, Rows
 from nextbar.models.common.model import Prediction, Predictor, Trained
 from nextbar.models.registry import load_model
 
-VALUES = ("forecast", "p_up", *QUANTILE_COLUMNS, *SHORTFALL_COLUMNS)
 COLUMNS = ("model", "asset", "time", "split", "close", "actual", *VALUES)
 _BATCH_ROWS = 30_000
 

@@ -38,7 +38,7 @@ def fit(data: Dataset, settings: Settings) -> Trained:
 
 
 def load(trained: Trained) -> Predictor:
-    return Predictor(partial(_predict, trained), bar_history=MEMORY)
+    return Predictor(partial(_predict, trained), bar_history=2 * MEMORY)
 
 
 def _estimate(returns: Floats) -> list[float] | None:
@@ -53,7 +53,11 @@ def _estimate(returns: Floats) -> list[float] | None:
     if result.convergence_flag:
         return None
     mean, omega, alpha, gamma, beta, nu = map(float, result.params)
-    return [mean * size, omega * size**2, alpha, gamma, min(beta, _MAX_BETA), nu]
+    beta = min(beta, _MAX_BETA)
+    # On a short sample the fit may let the variance decay to nothing, which no forecast survives.
+    reversion = 1 - alpha - gamma / 2 - beta
+    omega = reversion if omega < reversion / 4 else omega
+    return [mean * size, omega * size**2, alpha, gamma, beta, nu]
 
 
 def _observed(data: Dataset) -> Floats:

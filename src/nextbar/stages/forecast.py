@@ -1,5 +1,6 @@
 """Calibrate on validation rows, forecast from every origin, and save the whole forecaster."""
 
+import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
@@ -43,8 +44,9 @@ def main() -> None:
 
 def _write(batches: Iterable[dict[str, pl.DataFrame]]) -> None:
     """By way of the disk, as the whole table may not fit in memory."""
-    files.RESUME.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=files.RESUME) as folder:
+    shutil.rmtree(files.SCRATCH, ignore_errors=True)  # what a killed run left
+    files.SCRATCH.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=files.SCRATCH) as folder:
         parts = defaultdict(list)
         for number, batch in enumerate(batches):
             for name, table in batch.items():

@@ -5,9 +5,10 @@ import polars as pl
 from nextbar.core.progress import log
 from nextbar.core.storage import read_json, write_json
 from nextbar.core.tables import write_csv
-from nextbar.data.normalize import NormalizeSettings, TargetSettings, normalize
+from nextbar.data.normalize import NormalizeSettings, normalize
 from nextbar.data.quality import quality_table
 from nextbar.data.split import SplitSettings
+from nextbar.data.target import TargetSettings
 from nextbar.stages.common import files
 from nextbar.stages.common.params import section
 
@@ -24,7 +25,9 @@ def main() -> None:
     write_json(files.NORMALIZER, normalizer.model_dump(mode="json"))
     sources = pl.DataFrame(read_json(files.SOURCES)["sources"])
     left_out = read_json(files.LEFT_OUT)
-    quality = quality_table(sources, pl.scan_parquet(files.BARS), cleaned, left_out, normalizer)
+    quality = quality_table(
+        sources, pl.scan_parquet(files.BARS), cleaned, panel, left_out, normalizer
+    )
     write_csv(quality, files.QUALITY)
 
     for asset, reason in normalizer.late_range.items():

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from nextbar.core.errors import NextbarError
 from nextbar.features.echo_state import Reservoir, make_reservoir, run_reservoir, warm_up
 from nextbar.models.common.dataset import Dataset
 from nextbar.models.hyperflow.settings import Settings
+from nextbar.models.nn.training import DivergedError
 
 _SLOWER = 2.5  # Each reservoir's leak over the next one's.
 _FORGOTTEN = 1e-4
@@ -61,6 +63,10 @@ def fit_esn(data: Dataset, settings: Settings) -> EchoStateNetwork:
         )
         for k in range(settings.esn_reservoirs)
     ]
+    try:
+        history = max(warm_up(reservoir, _FORGOTTEN) for reservoir in reservoirs)
+    except NextbarError as error:  # For a search it is one bad trial.
+        raise DivergedError(str(error)) from None
     rows = data.rows("train", limit=_FIT_ROWS)
     chosen = np.zeros(len(data), dtype=bool)
     chosen[rows] = True
@@ -74,7 +80,6 @@ def fit_esn(data: Dataset, settings: Settings) -> EchoStateNetwork:
         gram = x.T @ x / len(x) + settings.esn_ridge * np.eye(x.shape[1])
         readout = np.linalg.solve(gram, x.T @ y / len(x))
         intercept = y.mean(axis=0) - centre @ readout
-    history = max(warm_up(reservoir, _FORGOTTEN) for reservoir in reservoirs)
     return EchoStateNetwork(
         reservoirs, readout.astype(np.float32), intercept.astype(np.float32), history
     )

@@ -13,6 +13,7 @@ from nextbar.models.nn.layers import Dropout
 
 MEMORY = 32  # bars that a recursion here reaches back
 MIN_DEVIATION = 1e-3  # eq. 41
+_WIDEST = 16  # dilation, as in section 2.6
 
 
 def unpack(raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -84,7 +85,7 @@ class TemporalBlock(nn.Module):
 
 
 class TCN(nn.Module):
-    """Eq. 38: a branch for each first dilation, which doubles from layer to layer."""
+    """Eq. 38: a branch for each first dilation, which doubles from layer to layer up to 16."""
 
     def __init__(
         self,
@@ -98,13 +99,14 @@ class TCN(nn.Module):
     ) -> None:
         super().__init__()
         self.project = nn.Linear(inputs, channels)
+        dilations = [
+            [min(first << k, max(first, _WIDEST)) for k in range(layers)] for first in branches
+        ]
         self.branches = nn.ModuleList(
-            nn.Sequential(
-                *(TemporalBlock(channels, kernel, first * 2**k, dropout) for k in range(layers))
-            )
-            for first in branches
+            nn.Sequential(*(TemporalBlock(channels, kernel, d, dropout) for d in branch))
+            for branch in dilations
         )
-        self.fields = [1 + (kernel - 1) * first * (2**layers - 1) for first in branches]  # eq. 33
+        self.fields = [1 + (kernel - 1) * sum(branch) for branch in dilations]  # eq. 33
         self.history = max(self.fields)
         self.head = MixtureHead(channels * len(branches), components)
 

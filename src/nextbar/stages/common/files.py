@@ -18,6 +18,7 @@ SELECTION = Path("models/selection.json")
 TRAINED = Path("models/trained")
 FORECASTER = Path("models/forecaster")
 REFIT = Path("models/refit")
+SCRATCH = Path(".nextbar/scratch")
 RESUME = Path(".nextbar/resume")
 
 QUALITY = Path("reports/quality.csv")
