@@ -77,6 +77,7 @@ stages:
       - src/nextbar/data/returns.py
       - src/nextbar/data/scaler.py
       - src/nextbar/data/split.py
+      - src/nextbar/data/target.py
       - src/nextbar/data/trailing.py
       - src/nextbar/stages/__init__.py
       - src/nextbar/stages/common
@@ -162,6 +163,7 @@ stages:
       - src/nextbar/data/returns.py
       - src/nextbar/data/scaler.py
       - src/nextbar/data/split.py
+      - src/nextbar/data/target.py
       - src/nextbar/data/trailing.py
       - src/nextbar/features/__init__.py
       - src/nextbar/features/family.py
@@ -269,6 +271,7 @@ stages:
         - src/nextbar/data/returns.py
         - src/nextbar/data/scaler.py
         - src/nextbar/data/split.py
+        - src/nextbar/data/target.py
         - src/nextbar/data/trailing.py
         - src/nextbar/models/__init__.py
         - src/nextbar/models/baselines
@@ -330,6 +333,7 @@ stages:
       - src/nextbar/data/returns.py
       - src/nextbar/data/scaler.py
       - src/nextbar/data/split.py
+      - src/nextbar/data/target.py
       - src/nextbar/data/trailing.py
       - src/nextbar/features/__init__.py
       - src/nextbar/features/echo_state.py
@@ -380,6 +384,7 @@ stages:
       - src/nextbar/data/returns.py
       - src/nextbar/data/scaler.py
       - src/nextbar/data/split.py
+      - src/nextbar/data/target.py
       - src/nextbar/data/trailing.py
       - src/nextbar/features/__init__.py
       - src/nextbar/features/echo_state.py
@@ -466,6 +471,7 @@ stages:
       - src/nextbar/core
       - src/nextbar/data/__init__.py
       - src/nextbar/data/panel.py
+      - src/nextbar/data/returns.py
       - src/nextbar/evaluation/__init__.py
       - src/nextbar/evaluation/diagnose.py
       - src/nextbar/features/__init__.py
@@ -501,6 +507,7 @@ stages:
       - src/nextbar/data/returns.py
       - src/nextbar/data/scaler.py
       - src/nextbar/data/split.py
+      - src/nextbar/data/target.py
       - src/nextbar/data/trailing.py
       - src/nextbar/evaluation/__init__.py
       - src/nextbar/evaluation/explain.py

@@ -42,3 +42,10 @@ def test_adaptive_momentum_shortens_its_span_with_volatility(jump, span):
     average = technical.adaptive_ema(PRICE, volatility, 20)
     assert average[-2] == pytest.approx(talib.EMA(PRICE, 20)[-2], abs=1e-8)
     assert (average[-1] - average[-2]) / (PRICE[-1] - average[-2]) == pytest.approx(2 / (span + 1))
+
+
+def test_last_years_gap_is_recalled_on_the_eve_of_its_anniversary():
+    bars = market(700)
+    bars[300, "open"] = bars["open"][300] * 1.3
+    recalled = technical.compute(normalised(bars)[1], technical.Settings(), Given())["gap_year_ago"]
+    assert (recalled[300:] == 5).arg_true().to_list() == [52 * 5 - 1]

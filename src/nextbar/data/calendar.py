@@ -13,6 +13,7 @@ DAY = 24 * 60 * MINUTE
 WEEK = 7 * DAY
 _SATURDAY = 5
 SEASON_BARS = 1500
+_RECALL = 1000
 
 
 def weekday(time: Ints) -> Ints:
@@ -44,8 +45,8 @@ def missing_bars(time: Ints, step: Ints, longest_closure: int) -> Ints:
     """How many bars the market traded, and the series lacks, just before each bar.
 
     Up to `longest_closure` weekdays without a bar are holidays, unless the series traded right
-    through the last weekend. A hole within a day is a gap only if the previous session traded right through
-    those hours, so nights and lunch breaks are not.
+    through the last weekend. A hole within a day is a gap only if the previous session traded
+    right through those hours, so nights and lunch breaks are not.
     """
     missing = np.zeros(len(time), dtype=np.int64)
     (after,) = np.nonzero(np.diff(time, prepend=time[0]) > 1.5 * step)
@@ -79,6 +80,15 @@ def missing_bars(time: Ints, step: Ints, longest_closure: int) -> Ints:
 def opens_session(time: Ints, step: Ints, missing: Ints) -> NDArray[np.bool_]:
     """Intraday bars that follow a night, a weekend or a break."""
     return (step < DAY) & (np.diff(time, prepend=time[0]) > 1.5 * step) & (missing == 0)
+
+
+def days_ago(x: Floats, time: Ints, days: int) -> Floats:
+    """`x` on the bar that followed this moment `days` ago, if it is within `_RECALL` bars."""
+    then = np.searchsorted(time, time - days * DAY, side="right")
+    back = np.arange(len(time)) - then
+    return np.where(
+        (then > 0) & (back >= 0) & (back < _RECALL), x[then.clip(max=len(x) - 1)], np.nan
+    )
 
 
 def season(x: Floats, time: Ints, step: Ints) -> Floats:

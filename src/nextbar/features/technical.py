@@ -63,6 +63,15 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
         "clock_cos": np.cos(clock),
         "next_drift": calendar.season(np.array(bars["scaled_return"].to_numpy()), time, step),
     }
+    # Earnings come every 13 weeks, on the same weekday, and show as a gap at the open.
+    gap = np.abs(bars["open"].to_numpy() * factor - lagged(level)) / lagged(move)
+    shock = np.clip(gap - 1, 0, 5)
+    quarters = [calendar.days_ago(shock, time, 91 * n) for n in (1, 2, 3, 8)]
+    columns |= {
+        "gap_year_ago": calendar.days_ago(shock, time, 364),
+        "gap_quarters_ago": np.nansum(quarters, axis=0),
+        "volume_year_ago": calendar.days_ago(columns["volume"], time, 364),
+    }
     return to_frame(columns)
 
 
