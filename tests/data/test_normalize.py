@@ -99,7 +99,7 @@ def test_a_range_that_is_late_for_part_of_the_history_is_held_back_too():
     assert "follow the close" in normalised(late_between(900, 1200))[0].late_range["A"]
     normalizer, panel = normalised(late_between(1500, 2000))
     assert not normalizer.late_range
-    assert panel["high"][:1500].null_count() == panel["high"][1560:].count() == 0
+    assert panel["high"][:1500].null_count() == panel["high"][1570:].count() == 0
 
 
 def test_a_fridays_day_ahead_is_scaled_as_the_one_bar_that_it_is():

@@ -107,7 +107,7 @@ def _late_range(bars: pl.DataFrame, settings: NormalizeSettings) -> str | None:
 def _turned_late(high: Floats, low: Floats, close: Floats, seen: Floats) -> np.ndarray:
     """The bars on which the same fault shows in the recent past, should it start after training."""
     agreement = np.sign(lagged((high + low) / 2 - close) * seen)
-    return (ewma(np.nan_to_num(agreement), 60) > 0.35) & (np.arange(len(close)) >= _STRETCH)
+    return (ewma(np.nan_to_num(agreement), 60) > 0.4) & (np.arange(len(close)) >= _STRETCH)
 
 
 def _describe(
