@@ -47,7 +47,7 @@ class Settings(TrainingSettings):
     hyper_depth: int = Field(1, ge=1, le=8)
     hyper_embedding: int = Field(16, ge=1, le=1024)
     hyper_adaptation: float = Field(0.4, gt=0, le=0.5)
-    hyper_penalties: tuple[Penalty, Penalty, Penalty, Penalty] = (0.01, 0.01, 0.01, 0.01)
+    hyper_penalties: tuple[Penalty, Penalty, Penalty, Penalty] = (0.001, 0.001, 0.001, 0.001)
     dssm_latent: int = Field(8, ge=1, le=1024)
     dssm_hidden: int = Field(24, ge=1, le=4096)
     dssm_beta: float = Field(0.01, ge=0)
