@@ -34,14 +34,14 @@ def command_time(folder, command):
     return fastest(lambda: shell(folder, command), repeats=3, clock=time.perf_counter)[0]
 
 
-def repro(folder, **variables):
+def repro(folder, *targets, **variables):
     """Seconds in all and by stage, and the peak memory of all the run's processes together."""
     import psutil
 
     began, peak, stages = time.perf_counter(), 0, {}
     with (folder / "log").open("w") as log:
         options = {"cwd": folder, "env": environment(**variables), "stdout": log, "stderr": log}
-        run = psutil.Popen(["dvc", "repro"], **options)
+        run = psutil.Popen(["dvc", "repro", *targets], **options)
         while run.poll() is None:
             before = time.perf_counter()
             time.sleep(0.2)
@@ -122,6 +122,22 @@ def new_bar():
     return budget(max(seconds.values()), 0.012, by_model_s=seconds)
 
 
+def million_bars():
+    """Every family's stage on one series, and on a quarter of it."""
+    import numpy as np
+
+    from tests.synthetic import market, write_files
+
+    seconds = {}
+    for count in (250_000, 1_000_000):
+        folder, time = new_workspace(), np.datetime64("2020-01-01T00:00") + np.arange(count)
+        write_files(market(count, time=time), folder / "data/raw")
+        shell(folder, "dvc repro normalize")
+        seconds[count], details = repro(folder, "features")
+    result = budget(seconds[count], 120, **details, quarter_s=seconds[250_000])
+    return result | {"ratio": min(result["ratio"], 2 / details["peak_gb"])}
+
+
 def generated(assets, bars, time=None):
     from tests.synthetic import market, write_files
 
@@ -166,6 +182,7 @@ BENCHMARKS = {
     "predict": predict,
     "new_bar": new_bar,
     "short_series": short_series,
+    "million_bars": million_bars,
 }
 # These take a quarter of an hour each, so they run only when named.
 LONG_BENCHMARKS = {"scale": scale, "long_series": long_series}

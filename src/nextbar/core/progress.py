@@ -21,8 +21,8 @@ def show_progress() -> None:
 
 
 def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
-    """Yield `items`, showing the time left. Only the outermost loop is shown."""
-    if _shown or not log.isEnabledFor(logging.INFO):
+    """Yield `items`, showing the time left. Only the outermost loop of several items is shown."""
+    if _shown or total < 2 or not log.isEnabledFor(logging.INFO):
         yield from items
         return
     _shown.append(label)

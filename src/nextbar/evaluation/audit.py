@@ -14,6 +14,7 @@ import polars as pl
 from pydantic import Field
 
 from nextbar.core.parallel import serially
+from nextbar.core.progress import log, track
 from nextbar.core.settings import Section
 from nextbar.data.levels import VALUES
 from nextbar.data.normalize import BASE
@@ -140,7 +141,8 @@ def _replays(
     bars: pl.DataFrame, forecaster: Forecaster, record: Record, count: int
 ) -> Iterator[Check]:
     context = context_series(bars)
-    for row in _cuts(bars, record.data, count):
+    cuts = _cuts(bars, record.data, count)
+    for row in track(cuts, "replay", len(cuts)):
         asset, cut = record.data.bars["asset", "time"].row(row)
         past = bars.filter(pl.col("asset") == asset, pl.col("time") <= cut)
         known = {name: series.filter(pl.col("time") <= cut) for name, series in context.items()}
@@ -205,6 +207,7 @@ def _replay_mismatch(
 def _refits(
     bars: pl.DataFrame, recipe: Recipe, preparation: Preparation, data: Dataset, limit: int
 ) -> Iterator[Check]:
+    log.info("Fitting again with other test values.")
     scope, assets = "all rows", list(preparation.normalizer.classes)
     bars = bars.filter(pl.col("asset").is_in(assets) | (pl.col("asset_class") == CONTEXT))
     if len(data) > limit:

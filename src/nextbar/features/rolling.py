@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from nextbar.core.errors import NextbarError
 from nextbar.core.parallel import parallel_map
+from nextbar.core.progress import track
 from nextbar.core.settings import Section, parse_section
 from nextbar.data.returns import Floats
 
@@ -70,7 +71,8 @@ def roll(kernel: Kernel, x: Floats, window: int, columns: int, chunks_a_task: in
     x = np.where(missing, 0.0, x)
     task = functools.partial(_run_chunks, kernel, window)
     done = window - 1
-    for blocks in parallel_map(task, _cut(x, window, chunks_a_task), threads=True):
+    tasks = _cut(x, window, chunks_a_task)
+    for blocks in track(parallel_map(task, tasks, threads=True), "windows", len(tasks)):
         for block in blocks:
             values[:, done : done + block.shape[1]] = block
             done += block.shape[1]
