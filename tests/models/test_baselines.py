@@ -206,6 +206,15 @@ def test_the_adapter_forecasts_as_the_library_does(name, data):
     assert "ray" not in sys.modules or not sys.modules["ray"].is_initialized()
 
 
+@pytest.mark.parametrize("name", ["dlinear", "deepar"])
+def test_default_quantiles_spread_on_a_short_series(name, data):
+    rows = data.rows("test")
+    predictor = load_model(name, fit_model(name, data, settings_of(name)), NAMES)
+    quantiles, target = predictor.predict(data, rows).distribution.quantiles, data.target[rows]
+    # The 98% interval, from 600 training rows. Untrained, DLinear's holds about half.
+    assert np.mean((quantiles[:, 1] < target) & (target < quantiles[:, -2])) > 0.9
+
+
 def test_a_time_limit_ends_training_after_one_step(data):
     settings = settings_of("dlinear", max_seconds=1e-9, epochs=50, patience=50)
     assert len(fit_model("dlinear", data, settings).tables["curve"]) == 1

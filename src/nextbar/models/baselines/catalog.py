@@ -23,8 +23,9 @@ BASELINES: dict[str, Baseline] = {
     "transformer": Baseline("networks", schemas.Transformer),
     "xlstm": Baseline("xlstm", schemas.XLSTM),
     **dict.fromkeys(
-        ("informer", "autoformer", "fedformer", "patchtst", "nbeats", "nhits", "deepar", "dlinear"),
+        ("informer", "autoformer", "fedformer", "patchtst", "nbeats", "nhits", "deepar"),
         Baseline("adapter", schemas.Adapted),
     ),
     **dict.fromkeys(("tft", "timesnet"), Baseline("adapter", schemas.NarrowAdapted)),
+    "dlinear": Baseline("adapter", schemas.LinearAdapted),
 }

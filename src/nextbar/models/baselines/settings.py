@@ -135,7 +135,7 @@ class Adapted(Named, WindowSettings):
     window: int = Field(32, ge=8, le=1024)
     width: int = Field(32, ge=8, le=2048, multiple_of=8)  # FEDformer always has eight heads.
     learning_rate: float = Field(0.001, gt=0)
-    epochs: int = Field(10, ge=1, le=100_000)
+    epochs: int = Field(30, ge=1, le=100_000)
     windows_per_epoch: int = Field(10_000, ge=64)
     mixed_precision: Literal[False] = False  # Fourier transforms have no bfloat16 form.
     max_seconds: float | None = Field(None, gt=0)
@@ -151,3 +151,9 @@ class NarrowAdapted(Adapted):
     """TFT and TimesNet cost several times as much as the others at one width."""
 
     width: int = Field(16, ge=8, le=2048, multiple_of=8)
+
+
+class LinearAdapted(Adapted):
+    """DLinear's quantiles spread only as fast as its biases move, a learning rate a step."""
+
+    learning_rate: float = Field(0.03, gt=0)
