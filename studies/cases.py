@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from nextbar.core.parallel import parallel_map
 from nextbar.core.progress import track
 from nextbar.evaluation.evaluate import Evaluation, evaluate
 from nextbar.evaluation.settings import EvaluateSettings
+from nextbar.evaluation.significance import holm
 from nextbar.forecast.calibration import BEST
 from nextbar.forecast.fitting import Prepared, fit_models, prepare
 from nextbar.forecast.recipe import Recipe
@@ -72,17 +74,18 @@ def run_cases(cases: Sequence[Case], read: Callable[[Outcome], R]) -> list[R]:
 
 
 def scores(outcome: Outcome, rows: pl.Expr | None = None) -> pl.DataFrame:
-    """A row a model: its metrics, and the verdicts on its MAE and its pinball loss."""
+    """A row a model: its metrics, and its two tests, `mae_test` and `pinball_test`."""
     evaluation = outcome.evaluation(rows)
     tables = evaluation.tables
     overall = tables["breakdown"].filter(by="all").select("model", "rows", "precision", "recall")
-    verdicts = tables["significance"].pivot("loss", index="model", values="verdict")
-    verdicts = verdicts.select("model", pl.exclude("model").name.suffix("_verdict"))
+    tests = tables["significance"].select(
+        "model", pl.col("loss") + "_test", test=pl.struct("statistic", "p_value")
+    )
     return (
         pl.DataFrame([{"model": name, **figures} for name, figures in evaluation.metrics.items()])
         .rename(lambda name: name.removeprefix("direction_"))
         .join(overall, "model", maintain_order="left")
-        .join(verdicts, "model", "left", maintain_order="left")
+        .join(tests.pivot("loss", index="model"), "model", "left", maintain_order="left")
     )
 
 
@@ -91,12 +94,15 @@ def table(
     columns: Sequence[str],
     read: Callable[[Outcome], pl.DataFrame] = scores,
 ) -> pl.DataFrame:
-    """Each case's labels and `columns` for each model; `naive` and `garch` once for each data."""
-    parts = []
+    """Each case's labels and `columns` for each model; `naive` and `garch` once for each data.
+
+    A column `<loss>_verdict` is corrected for all the table's rows, not just for one case's.
+    """
+    parts, wanted = [], [name.replace("_verdict", "_test") for name in columns]
     for case, frame in zip(cases, run_cases(cases, read), strict=True):
         own = ~pl.col("model").is_in(ALWAYS)
         # A figure that does not exist, such as MAPE across zero, is an empty column.
-        figures = [c if c in frame else pl.lit(None, pl.Float64).alias(c) for c in columns]
+        figures = [c if c in frame else pl.lit(None, pl.Float64).alias(c) for c in wanted]
         part = frame.filter(pl.col("model") != BEST).select(
             *(pl.lit(value).alias(key) for key, value in case.about.items()),
             "model",
@@ -104,7 +110,17 @@ def table(
             *figures,
         )
         parts.append(part)
-    return pl.concat(parts, how="vertical_relaxed").unique(maintain_order=True)
+    whole = pl.concat(parts, how="vertical_relaxed").unique(maintain_order=True)
+    return pl.DataFrame([_verdicts(c) if c.name.endswith("_test") else c for c in whole])
+
+
+def _verdicts(tests: pl.Series) -> pl.Series:
+    statistic, p_value = tests.struct.unnest().to_numpy().T
+    tested = np.isfinite(statistic) & (statistic != 0)  # A yardstick ties with itself.
+    decided = np.zeros(len(tests), dtype=bool)
+    decided[tested] = np.less(holm(p_value[tested]), _EVALUATE.alpha)
+    words = np.where(decided, np.where(statistic < 0, "better", "worse"), "no different")
+    return pl.Series(tests.name.replace("_test", "_verdict"), words)
 
 
 def _prepare(task: tuple[pl.DataFrame, Recipe]) -> tuple[Prepared, dict[str, Trained]]:

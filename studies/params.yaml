@@ -2,7 +2,7 @@
 
 # Each is a price file, or a folder laid out as data/raw/ is. A relative path starts here.
 data:
-  own: data/panel/index    # for the studies that run on any data
+  own: data/panel          # for the studies that run on any data
   byd: data/byd            # BYD's daily bars from 2015
   minute: data/minute      # stocks at one minute, a file each
   ett: data/ett            # ETTh1.csv
@@ -48,5 +48,6 @@ budgets:
 # `best`, from the default settings, against neuralforecast's models.
 timed:
   models: [informer, autoformer, fedformer, patchtst, tft, nbeats, nhits, deepar, timesnet, dlinear]
-  settings: {max_seconds: 120, epochs: 1000, patience: 10, windows_per_epoch: 20000}
+  settings:
+    {max_seconds: 120, epochs: 1000, patience: 10, windows_per_epoch: 20000, learning_rate: 0.001}
   params: {baselines: {ridge: {}}}  # where the main params.yaml departs from the defaults
