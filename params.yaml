@@ -97,7 +97,7 @@ search:  # `preset: paper` takes the paper's space and budget: hundreds of core-
   msnet: {enabled: true, optimizer: spgo, population: 30, evaluations: 3000}
   hyperflow: {enabled: true, preset: custom, trials: 4, folds: 2, epochs: 6, replicas: 4}
 
-# More models to compare against, each with its settings: `lstm: {}`, `patchtst: {}`
+# More models to compare against, each with its settings, such as `lstm: {}`. See docs/baselines.md.
 baselines:
   ridge: {}
 

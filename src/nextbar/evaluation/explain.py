@@ -87,7 +87,7 @@ def explain(
     family = np.array([families.get(name, "base") for name in data.names])
     tables: dict[str, list[dict]] = {"features": [], "families": [], "lags": [], "checks": []}
     for k, output in enumerate(OUTPUTS[: by_input.shape[1]]):
-        values = by_input[:, k]
+        values = by_input[:, k].round(6)  # A constant output leaves only rounding.
         size = np.abs(values).mean(axis=0)
         latest = box.windows[:, -1] - box.windows[:, -1].mean(axis=0)
         for i in np.argsort(-size, kind="stable"):
@@ -112,6 +112,8 @@ def explain(
 
 def _stability(values: Floats) -> float:
     """The mean rank correlation of the inputs' importance with that in bootstrap resamples."""
+    if not values.any():
+        return np.nan
     draws = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
     sizes = np.vstack([np.abs(values).mean(axis=0), np.abs(values)[draws].mean(axis=1)])
     ranks = sizes.argsort(axis=1, kind="stable").argsort(axis=1)
