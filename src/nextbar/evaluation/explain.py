@@ -110,10 +110,10 @@ def explain(
     }
 
 
-def _stability(values: Floats) -> float:
+def _stability(values: Floats) -> float | None:
     """The mean rank correlation of the inputs' importance with that in bootstrap resamples."""
     if not values.any():
-        return np.nan
+        return None
     draws = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
     sizes = np.vstack([np.abs(values).mean(axis=0), np.abs(values)[draws].mean(axis=1)])
     ranks = sizes.argsort(axis=1, kind="stable").argsort(axis=1)
