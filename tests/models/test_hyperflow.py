@@ -109,7 +109,9 @@ def test_the_hypernetwork_shifts_weight_at_a_planted_regime_change():
     target = np.where(turbulent, np.roll(x, 8), x) + 0.3 * rng.standard_normal(count)
     flags = np.column_stack([2 * turbulent - 1, np.abs(np.diff(turbulent, prepend=0))])
     data = dataset(np.column_stack([x, flags]), target, ("x", "regime_state", "regime_change"))
-    _, rows, prediction = forecast(data, members=["tcn", "hyper"], epochs=10, learning_rate=0.01)
+    # Too narrow to learn both regimes.
+    narrow = {"tcn_channels": 1, "tcn_layers": 1, "tcn_branches": [8], "tcn_dropout": 0}
+    _, rows, prediction = forecast(data, members=["tcn", "hyper"], learning_rate=0.01, **narrow)
     weight, since = prediction.details["weight_tcn"], rows % 200
     before, after = (
         weight[(turbulent[rows] == 0) & (since > 190)],

@@ -55,7 +55,12 @@ def with_every_part(run):
             features=shap | {"feature": NAME, "sign": 1},
             families=shap | {"family": NAME},
             lags=shap | {"first_lag": 0, "last_lag": 3},
-            checks=shap | {"loss_ratio_without_top": 1.1, "loss_ratio_without_random": 1.0},
+            checks=shap
+            | {
+                "rank_stability": 0.9,
+                "loss_ratio_without_top": 1.1,
+                "loss_ratio_without_random": 1.0,
+            },
         ),
         training={
             NAME: Training(

@@ -167,4 +167,4 @@ def _describe(
 
 def _with_inputs(bars: pl.DataFrame, inputs: pl.DataFrame, scaler: Scaler) -> pl.DataFrame:
     names = [BASE + name for name in scaler.columns]
-    return bars.hstack(pl.DataFrame(scaler.transform(inputs), schema=names, orient="row"))
+    return bars.hstack(list(map(pl.Series, names, scaler.transform(inputs).T)))

@@ -68,9 +68,7 @@ def median_and_spread(x: Floats, window: int) -> tuple[Floats, Floats]:
         # The new value takes the oldest one's place in the sorted buffer, then slides to its own.
         place = seen
         if seen >= window:
-            place = 0
-            while ordered[place] != queue[seen % window]:
-                place += 1
+            place = np.searchsorted(ordered, queue[seen % window])
         queue[seen % window] = x[t]
         seen += 1
         n = min(seen, window)

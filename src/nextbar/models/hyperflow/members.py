@@ -64,23 +64,37 @@ class MixtureHead(nn.Module):
         return self.linear(hidden) @ self.spread + self.shape
 
 
-class TemporalBlock(nn.Module):
-    """Eqs. 32, 35 and 36. It pads nothing, so its output is `(kernel - 1) * dilation` shorter."""
+class TemporalBlocks(nn.Module):
+    """Eqs. 32, 35 and 36: one block of every branch, each with its own dilation.
 
-    def __init__(self, channels: int, kernel: int, dilation: int, dropout: float) -> None:
+    At these sizes a call costs more than its arithmetic, so the branches share one batched
+    product. Nothing is padded: the output is `reach` bars shorter than the input.
+    """
+
+    def __init__(self, channels: int, kernel: int, dilations: list[int], dropout: float) -> None:
         super().__init__()
-        self.filter = nn.Linear(kernel * channels, channels)
-        self.gain = nn.Parameter(torch.full((channels, 1), 0.6))
+        shape = len(dilations), kernel, channels, channels
+        self.filters = nn.Parameter((2 * torch.rand(shape) - 1) / math.sqrt(kernel * channels))
+        self.gain = nn.Parameter(torch.full((len(dilations), 1, 1, channels), 0.6))
+        self.bias = nn.Parameter(torch.zeros(len(dilations), 1, 1, channels))
         self.dropout = Dropout(dropout)
-        self.dilation, self.reach = dilation, (kernel - 1) * dilation
+        self.reach = (kernel - 1) * max(dilations)
+        self.taps: Tensor
+        taps = self.reach - torch.outer(torch.tensor(dilations), torch.arange(kernel))
+        self.register_buffer("taps", taps[..., None], persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        """[batch, length, channels]. At this size one matrix product beats `conv1d`."""
-        length = x.shape[1] - self.reach
-        taps = torch.cat([x[:, t : t + length] for t in range(0, self.reach + 1, self.dilation)], 2)
+        """[branches, length, batch, channels]"""
+        branches, length, batch, channels = x.shape
+        every = torch.arange(branches * length, device=x.device).view(branches, 1, length)
+        rows = every[..., : -self.reach] + self.taps  # [branches, kernel, length - reach]
+        taps = x.flatten(0, 1).index_select(0, rows.flatten()).view(*rows.shape[:2], -1, channels)
         # Weight norm with a floor: decay can take an idle filter to zero, where torch's gives NaN.
-        weight = self.gain * nn.functional.normalize(self.filter.weight, dim=1, eps=1e-4)
-        change = self.dropout(nn.functional.linear(taps, weight, self.filter.bias)).relu()
+        norm = (self.filters.square().sum((1, 2), keepdim=True) + 1e-8).rsqrt()
+        change = (
+            (taps @ (self.filters * (self.gain * norm))).sum(1).view(branches, -1, batch, channels)
+        )
+        change = self.dropout(change + self.bias).relu()
         return nn.functional.leaky_relu(change + x[:, self.reach :], 0.2)
 
 
@@ -99,24 +113,16 @@ class TCN(nn.Module):
     ) -> None:
         super().__init__()
         self.project = nn.Linear(inputs, channels)
-        dilations = [
-            [min(first << k, max(first, _WIDEST)) for k in range(layers)] for first in branches
-        ]
-        self.branches = nn.ModuleList(
-            nn.Sequential(*(TemporalBlock(channels, kernel, d, dropout) for d in branch))
-            for branch in dilations
-        )
-        self.fields = [1 + (kernel - 1) * sum(branch) for branch in dilations]  # eq. 33
-        self.history = max(self.fields)
+        dilations = [[min(d << k, max(d, _WIDEST)) for d in branches] for k in range(layers)]
+        blocks = [TemporalBlocks(channels, kernel, layer, dropout) for layer in dilations]
+        self.blocks, self.branches = nn.Sequential(*blocks), len(branches)
+        self.history = 1 + sum(layer.reach for layer in blocks)  # eq. 33
         self.head = MixtureHead(channels * len(branches), components)
 
     def forward(self, x: Tensor, steps: int) -> Tensor:
-        h = self.project(x[:, 1 - steps - self.history :])
-        scales = [
-            branch(h[:, 1 - steps - field :])
-            for branch, field in zip(self.branches, self.fields, strict=True)
-        ]
-        return self.head(torch.cat(scales, dim=2))
+        h = self.project(x[:, 1 - steps - self.history :].transpose(0, 1))
+        scales = self.blocks(h.expand(self.branches, -1, -1, -1))
+        return self.head(scales.permute(2, 1, 0, 3).flatten(2))
 
 
 class MDN(nn.Module):

@@ -28,6 +28,7 @@ _INDICATORS = (
     "base_volatility_trend",
     "regime_probability",
 )
+_FEWEST_STEPS = 10  # an epoch, so that a short series is not left untrained
 _LONG_SEQUENCE = 256
 _BARS_A_PASS = 8192
 _SIGNAL_SHARES = np.linspace(0, 1, 6)
@@ -147,7 +148,8 @@ class SequenceTask:
             _tile(self.data, self.training, self.steps, int(rng.integers(self.steps)))[0]
         )
         drawn = ends[: max(self.settings.windows_per_epoch // self.steps, 1)]
-        return split_batches(drawn, max(self.settings.batch_size // self.steps, 1))
+        size = min(self.settings.batch_size, len(self.training) // _FEWEST_STEPS)
+        return split_batches(drawn, max(size // self.steps, 1))
 
     def _total(self, network: HyperFlow, ends: Rows, column: int) -> Tensor:
         """The summed loss of the marked bars, and their number."""
@@ -189,7 +191,7 @@ def _columns(data: Dataset, esn: EchoStateNetwork | None, layout: dict[str, Any]
         if name in data.names:  # Flags, which scaling has moved to either side of zero.
             side[:, column] = data.inputs[:, data.names.index(name)] > 0
     known = {name: number for number, name in enumerate(layout["classes"], 1)}
-    numbers = [known.get(name, 0) for name in data.bars["asset_class"].gather(data.starts)]
+    numbers = [known.get(data.bars["asset_class"][start], 0) for start in data.starts.tolist()]
     side[:, 4] = np.repeat(numbers, np.diff(data.starts, append=len(data)))
     return np.hstack([data.inputs, side])
 
