@@ -4,6 +4,7 @@ Each asset has an equal account of its own. An order stakes the whole account, a
 are then held until the sign changes. Prices are split-adjusted levels.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,7 +108,7 @@ def luck(sharpes: Floats) -> float:
     tried, gamma = len(sharpes), np.euler_gamma
     if tried < 2:
         return 0.0
-    near, far = special.ndtri([1 - 1 / tried, 1 - 1 / (tried * np.e)])
+    near, far = special.ndtri([1 - 1 / tried, 1 - 1 / (tried * math.e)])
     return float(sharpes.std(ddof=1) * ((1 - gamma) * near + gamma * far))
 
 
