@@ -36,6 +36,11 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def fingerprint(value: Any) -> str:
     """A short hash of bytes or of a JSON value."""
     data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()

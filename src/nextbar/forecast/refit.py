@@ -8,7 +8,7 @@ from nextbar.core.settings import Section
 from nextbar.forecast.calibration import BEST
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.models.common.dataset import Dataset
-from nextbar.models.registry import SEARCHES, fit_model, model_settings
+from nextbar.models.registry import base_model, fit_model, model_settings
 
 
 class RefitSettings(Section):
@@ -18,10 +18,9 @@ class RefitSettings(Section):
 def refit(forecaster: Forecaster, data: Dataset) -> Forecaster:
     """The hyperparameters, epochs, calibration and blend stay as validation chose them."""
     everything = data.relabel(pl.when(pl.col("target").is_not_null()).then(pl.lit("train")))
-    bases = {tuned: base for base, tuned in SEARCHES.items()}
     models = {}
     for name in forecaster.calibration.members(BEST):
-        trained, base = forecaster.models[name], bases.get(name, name)
+        trained, base = forecaster.models[name], base_model(name)
         settings = model_settings(base, trained.settings, name).for_refit(trained.state)
         models[name] = fit_model(base, everything, settings)
     return replace(forecaster, models=models)

@@ -25,8 +25,13 @@ SEARCHES = {"fate_net": "fate_net_mopso", "msnet": "msnet_spgo", "hyperflow": "h
 ALWAYS = ("naive", "garch")
 
 
+def base_model(name: str) -> str:
+    """The model whose search gives `name`, or `name` itself."""
+    return next((base for base, tuned in SEARCHES.items() if tuned == name), name)
+
+
 def model_module(name: str) -> ModuleType:
-    name = next((base for base, tuned in SEARCHES.items() if tuned == name), name)
+    name = base_model(name)
     if name in MODELS:
         return _import(MODELS[name][0])
     if baseline := baselines().get(name):

@@ -1,12 +1,11 @@
 """Read the user's files, or the built-in sample if there are none."""
 
-import hashlib
 import tempfile
 from pathlib import Path
 
 from nextbar.core.errors import NextbarError
 from nextbar.core.progress import log
-from nextbar.core.storage import write_json
+from nextbar.core.storage import file_hash, write_json
 from nextbar.data.providers.settings import FetchSettings
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
@@ -42,12 +41,7 @@ def _ingest(root: Path, settings: IngestSettings, sample: bool) -> None:
     paths = find_files(root)
     read = ingest(paths, settings, root)
     read.bars.write_parquet(files.BARS)
-    hashes = {}
-    for path in paths:
-        with path.open("rb") as file:
-            hashes[path.relative_to(root).as_posix()] = hashlib.file_digest(
-                file, "sha256"
-            ).hexdigest()
+    hashes = {path.relative_to(root).as_posix(): file_hash(path) for path in paths}
     write_json(
         files.SOURCES, {"sample": sample, "sha256": hashes, "sources": read.sources.to_dicts()}
     )

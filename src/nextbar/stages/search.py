@@ -1,12 +1,11 @@
 """Tune one trained model. A search that is cut short goes on from its finished trials."""
 
-import hashlib
 import shutil
 from importlib.metadata import version
 from pathlib import Path
 
 import nextbar
-from nextbar.core.storage import fingerprint
+from nextbar.core.storage import file_hash, fingerprint
 from nextbar.models.common.model import ModelSettings, Trained
 from nextbar.models.common.saved import identity, load_trained, save_trained
 from nextbar.models.registry import SEARCHES, search_model, search_settings
@@ -33,8 +32,7 @@ def main(name: str) -> None:
 
 def _resume_key(base: Trained, settings: ModelSettings) -> str:
     """A hash of the data, the parameters and the code."""
-    with files.INPUTS.open("rb") as file:
-        data = hashlib.file_digest(file, "sha256").hexdigest()
+    data = file_hash(files.INPUTS)
     package = Path(nextbar.__file__).parent
     sources = sorted(path for folder in _CODE for path in (package / folder).rglob("*.py"))
     code = [fingerprint(path.read_bytes()) for path in sources]
