@@ -9,8 +9,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 log = logging.getLogger("nextbar")
-_PLAIN_LINE_SECONDS = 5
+_PLAIN_LINE_SECONDS = 3
 _shown: list[str] = []
+_remark = [""]
 
 
 def show_progress() -> None:
@@ -27,16 +28,26 @@ def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
         return
     _shown.append(label)
     try:
-        if sys.stderr.isatty():
-            from rich import progress
-            from rich.console import Console
-
-            console = Console(stderr=True)
-            yield from progress.track(items, label, total, console=console, transient=True)
-        else:
-            yield from _plain_lines(items, label, total)
+        yield from (_bar if sys.stderr.isatty() else _plain_lines)(items, label, total)
     finally:
         _shown.pop()
+        _remark[0] = ""
+
+
+def remark(text: str) -> None:
+    """Show `text`, such as the latest loss, beside the progress."""
+    _remark[0] = f" ({text})" if _shown else ""
+
+
+def _bar(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task(label, total=total)
+        for item in items:
+            yield item
+            progress.update(task, advance=1, description=label + _remark[0])
 
 
 def _plain_lines(items: Iterable[T], label: str, total: int) -> Iterator[T]:
@@ -46,5 +57,5 @@ def _plain_lines(items: Iterable[T], label: str, total: int) -> Iterator[T]:
         now = time.monotonic()
         if now - last > _PLAIN_LINE_SECONDS and done < total:
             left = (now - start) / done * (total - done)
-            log.info("%s: %d of %d, up to %.0f s left", label, done, total, left)
+            log.info("%s: %d of %d%s, up to %.0f s left", label, done, total, _remark[0], left)
             last = now

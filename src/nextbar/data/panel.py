@@ -9,6 +9,8 @@ import polars as pl
 Columns = dict[str, np.ndarray]
 
 CONTEXT = "context"
+BASE = "base_"  # The prefix of the inputs that every model gets.
+WARM_UP = 60  # An asset is first forecast from this bar.
 # Bars after which every recursion in the pipeline has forgotten its start: the
 # slowest half-life in use is 120 bars, which leaves a weight under 1e-5.
 MEMORY = 2048
@@ -28,6 +30,11 @@ def to_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
 def without(bars: pl.DataFrame, names: Container[str]) -> pl.DataFrame:
     """`bars.drop(names)` without the query engine, whose overhead counts in a live forecast."""
     return bars[[name for name in bars.columns if name not in names]]
+
+
+def observed_returns(bars: pl.DataFrame) -> np.ndarray:
+    """Of normalised bars: the capped return of each real one-bar move, and NaN elsewhere."""
+    return np.where(bars["observed"].to_numpy(), bars["capped"].to_numpy(), np.nan)
 
 
 def context_series(bars: pl.DataFrame) -> dict[str, pl.DataFrame]:

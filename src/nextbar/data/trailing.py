@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 
 from nextbar.data.returns import Floats
 
+_CAP_HALF_LIVES = (120, 3)
+_FEWEST_TO_CAP = 5
+
 
 def ewma(x: Floats, half_life: float) -> Floats:
     """The exponentially weighted mean.
@@ -20,6 +23,28 @@ def lately(event: NDArray[np.bool_], bars: int) -> NDArray[np.bool_]:
     """Whether the event happened on any of the last `bars` rows."""
     rows = np.arange(len(event))
     return rows - np.maximum.accumulate(np.where(event, rows, -bars)) < bars
+
+
+def capped(x: Floats, times: float) -> Floats:
+    """`x`, with no value larger than `times` the mean size of the non-zero ones before it.
+
+    That mean is a slow or a fast one of the capped values, whichever is more. So one bad bar is
+    bounded, while a real change of scale gets through within a few bars.
+    """
+    slow, fast = (0.5 ** (1 / half_life) for half_life in _CAP_HALF_LIVES)
+    return _capped(np.array(x, dtype=np.float64), float(times), slow, fast)
+
+
+def trailing_sum(x: np.ndarray, window: int) -> Floats:
+    """The sum of the last `window` rows, none of which may be NaN."""
+    total = np.cumsum(x, dtype=np.float64)
+    total[window:] = total[window:] - total[:-window]
+    return total
+
+
+def trailing_mean(x: Floats, window: int) -> Floats:
+    """The mean of the values in the last `window` rows, NaN where there are none."""
+    return ratio(trailing_sum(np.nan_to_num(x), window), trailing_sum(~np.isnan(x), window))
 
 
 def lagged(x: Floats) -> Floats:
@@ -51,6 +76,20 @@ def _ewma(x: Floats, decay: float) -> Floats:
         if not np.isnan(x[t]):
             total, weight = total + x[t], weight + 1
         x[t] = total / weight if weight > 0.499 else np.nan
+    return x
+
+
+@numba.njit(cache=True, nogil=True)
+def _capped(x: Floats, times: float, slow: float, fast: float) -> Floats:
+    total = weight = recent = 0.0
+    for t in range(len(x)):
+        total, weight, recent = slow * total, slow * weight, fast * recent
+        size = abs(x[t])
+        if size > 0:
+            if weight > _FEWEST_TO_CAP:
+                size = min(size, times * max(total / weight, recent / fast))
+                x[t] = size if x[t] > 0 else -size
+            total, weight, recent = total + size, weight + 1, recent + (1 - fast) * size
     return x
 
 

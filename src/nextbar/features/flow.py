@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from nextbar.data.panel import to_frame
+from nextbar.data.panel import observed_returns, to_frame
 from nextbar.data.returns import Floats
 from nextbar.data.trailing import ewma, lagged, log_ratio, ratio
 from nextbar.features.family import FamilySettings, Given
@@ -55,7 +55,7 @@ def flow(before: Floats, now: Floats, theta: Floats) -> tuple[Floats, Floats]:
 
 
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
-    ret = np.where(bars["observed"].to_numpy(), bars["ret"].to_numpy(), np.nan)
+    ret = observed_returns(bars)
     volatility, bar_range = bars["volatility"].to_numpy(), bars["bar_range"].to_numpy()
     columns: dict[str, Any] = {}
     for half_life in settings.half_lives:

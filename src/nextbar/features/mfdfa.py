@@ -70,7 +70,7 @@ def history(settings: Settings) -> int:
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
     # Interpolated returns are almost equal, which negative q would read as an extreme calm.
     # As zeros they are a halt, and their segments are left out.
-    returns = np.where(bars["filled"].to_numpy(), 0.0, bars["ret"].to_numpy())
+    returns = np.where(bars["filled"].to_numpy(), 0.0, bars["capped"].to_numpy())
     names, values = _features(as_series(returns), settings)
     varying = [name != "tau_0" for name in names]  # τ(0) is −1 by definition
     return to_frame(list(itertools.compress(names, varying)), values[varying])

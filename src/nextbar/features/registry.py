@@ -1,6 +1,7 @@
 """Find a family by its name, fit it, and run it over assets."""
 
-import importlib
+import importlib.util
+import pkgutil
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from types import ModuleType
@@ -8,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from nextbar import features
 from nextbar.core.errors import NextbarError
 from nextbar.core.parallel import parallel_map
 from nextbar.core.plugins import load_plugin
@@ -16,17 +18,24 @@ from nextbar.core.settings import Section
 from nextbar.data.panel import Columns, by_asset, to_frame, without
 from nextbar.features.family import FamilySettings, Given
 
-FAMILIES = ("technical", "welch", "ssa", "rqa", "mfdfa", "reservoir", "flow", "regime", "context")
 Context = Mapping[str, pl.DataFrame]
 
-# These look ahead by design, so no family is shown them.
-_OUTCOMES = ("actual", "target", "target_time", "split")
+
+def family_names() -> list[str]:
+    """The built-in families: the modules of this package that have a `compute`."""
+    return [one.name for one in pkgutil.iter_modules(features.__path__) if _built_in(one.name)]
 
 
 def family_module(name: str) -> ModuleType:
-    if name in FAMILIES:
-        return importlib.import_module(f"nextbar.features.{name}")
-    return load_plugin(name, ("Settings", "history", "compute"))
+    return _built_in(name) or load_plugin(name, ("Settings", "history", "compute"))
+
+
+def _built_in(name: str) -> ModuleType | None:
+    full = f"{features.__name__}.{name}"
+    if name.isidentifier() and importlib.util.find_spec(full):
+        module = importlib.import_module(full)
+        return module if hasattr(module, "compute") else None
+    return None
 
 
 class Family(Section):
@@ -71,7 +80,7 @@ def fit_family(name: str, settings: FamilySettings, panel: pl.DataFrame) -> Fami
 def _compute(
     compute: Any, name: str, settings: FamilySettings, given: Given, bars: pl.DataFrame
 ) -> Columns:
-    columns = compute(without(bars, _OUTCOMES), settings, given)
+    columns = compute(without(bars, ("split",)), settings, given)
     if columns.width and len(columns) != len(bars):
         raise NextbarError(f"Family {name} gave {len(columns)} rows for {len(bars)} bars.")
     return {f"{name}_{x.name}": x.to_numpy().astype("float32") for x in columns.get_columns()}

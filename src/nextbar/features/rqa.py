@@ -73,7 +73,7 @@ def history(settings: Settings) -> int:
 
 
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
-    return _features(as_series(bars["ret"].to_numpy()), settings)
+    return _features(as_series(bars["capped"].to_numpy()), settings)
 
 
 def _features(x: Floats, settings: Settings) -> pl.DataFrame:

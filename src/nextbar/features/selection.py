@@ -1,15 +1,30 @@
 """The fitted map from feature columns to model inputs."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nextbar.core.settings import Section
+from nextbar.data.events import PREFIX
 from nextbar.data.panel import Columns
 from nextbar.data.scaler import Scaler
 
 _PIECE = 50_000  # rows at a time, which bounds the memory
+_GUESSES = ("technical_gap_year_ago", "technical_gap_quarters_ago", "technical_volume_year_ago")
+
+
+def with_events(features: Mapping[str, Any], labels: pl.DataFrame) -> dict[str, Any]:
+    """The features, and the events' inputs among `labels`.
+
+    Where an asset has a calendar, the features that guess its dates are blank.
+    """
+    events = {name: labels[name] for name in labels.columns if name.startswith(PREFIX)}
+    covered = events[f"{PREFIX}covered"].to_numpy() > 0 if events else False
+    guesses = {k: np.where(covered, np.nan, features[k]) for k in _GUESSES if k in features}
+    return {**features, **guesses, **events}
 
 
 class Selection(Section):

@@ -9,13 +9,14 @@ from pydantic import Field
 from threadpoolctl import threadpool_limits
 
 from nextbar.core.settings import Section
-from nextbar.data.normalize import BASE
+from nextbar.data.panel import BASE
 from nextbar.data.returns import Floats
 from nextbar.data.scaler import Scaler, fit_scaler
 from nextbar.features.registry import Family
 from nextbar.features.selection import Selection
 
 _BINS = 8
+_STRETCH_OF_TIME = 20  # bars, or four horizons if more
 
 
 class SelectSettings(Section):
@@ -27,12 +28,6 @@ class SelectSettings(Section):
     l1: float = Field(3, ge=0)
     folds: int = Field(5, ge=2, le=20)
     max_rows: int = Field(60_000, ge=1000)
-
-
-def fitting_rows(split: pl.Series, settings: SelectSettings) -> pl.Series:
-    """Positions of the training rows that selection sees, drawn at random if there are many."""
-    rows = (split == "train").arg_true()
-    return rows.sample(min(len(rows), settings.max_rows), seed=0).sort()
 
 
 def select(
@@ -80,6 +75,8 @@ class _Selector:
         self.targets = np.stack([target, np.abs(target)])
         order = np.argsort(bars["time"].to_numpy(), kind="stable")
         self.folds = np.array_split(order, settings.folds)
+        tick = np.unique(bars["time"].to_numpy(), return_inverse=True)[1]
+        self.stretch = tick // int(max(_STRETCH_OF_TIME, 4 * bars["horizon"].to_numpy().mean()))
         self.information: dict[str, float] = {}
         self.stability: float | None = None
 
@@ -185,7 +182,11 @@ class _Selector:
                 self.drop(name, "dropped: unstable rank across time folds")
 
     def shrink(self) -> None:
-        """A lasso on what the certain inputs leave unexplained; `l1` is in standard errors."""
+        """A lasso on what the certain inputs leave unexplained; `l1` is in standard errors.
+
+        Assets share their days and horizons their bars, so rows are not independent. Each
+        candidate's standard error is therefore taken from sums over stretches of time.
+        """
         from sklearn.linear_model import Lasso
 
         if not self.settings.l1:
@@ -196,8 +197,12 @@ class _Selector:
         rest = both - certain @ np.linalg.lstsq(certain, both)[0]
         rest /= np.maximum(rest.std(axis=0), 1e-3)
         lasso = Lasso(self.settings.l1 / np.sqrt(n), fit_intercept=False, max_iter=10_000)
-        coefficients = lasso.fit(rest[:, :-2], rest[:, -2:]).coef_.reshape(2, -1)
-        for name, pair in zip(list(self.pool), coefficients.T, strict=True):
+        x, coefficients = rest[:, :-2], []
+        for y in rest[:, -2:].T:
+            sums = np.array([np.bincount(self.stretch, p - p.mean()) for p in x.T * y])
+            inflation = np.sqrt(np.maximum((sums**2).sum(axis=1) / n, 1))
+            coefficients.append(lasso.fit(x / inflation, y).coef_.copy())
+        for name, pair in zip(list(self.pool), np.transpose(coefficients), strict=True):
             if not pair.any():
                 self.drop(name, "dropped: zero L1 weight")
 

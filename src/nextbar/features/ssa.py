@@ -61,7 +61,7 @@ def history(settings: Settings) -> int:
 
 
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
-    return _features(as_series(bars["ret"].to_numpy()), settings, scale_free=True)
+    return _features(as_series(bars["capped"].to_numpy()), settings, scale_free=True)
 
 
 def _features(x: Floats, settings: Settings, scale_free: bool) -> pl.DataFrame:

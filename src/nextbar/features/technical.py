@@ -29,7 +29,8 @@ def history(settings: Settings) -> int:
 
 
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
-    level, factor = np.array(bars["level"].to_numpy()), bars["factor"].to_numpy()
+    factor = bars["capped_factor"].to_numpy()
+    level = bars["close"].to_numpy() * factor
     volatility, unit = bars["volatility"].to_numpy(), bars["unit"].to_numpy()
     # One bar's usual move in price, which makes price distances scale-free.
     move = volatility * np.where(np.isnan(unit), level, unit * factor)
@@ -47,7 +48,7 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
     for lag in range(1, settings.lags + 1):
         earlier = lagged(earlier)
         columns[f"return_{lag}"] = earlier / volatility
-    volume = bars["volume"].to_numpy() / factor
+    volume = bars["capped_volume"].to_numpy()
     usual = ewma(np.where(volume > 0, volume, np.nan), 20)
     columns |= {
         "volume": log_ratio(volume, usual),
@@ -64,7 +65,9 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
         "next_drift": calendar.season(np.array(bars["scaled_return"].to_numpy()), time, step),
     }
     # Earnings come every 13 weeks, on the same weekday, and show as a gap at the open.
-    gap = np.abs(bars["open"].to_numpy() * factor - lagged(level)) / lagged(move)
+    opening = bars["open"].to_numpy() * bars["factor"].to_numpy()
+    gap = np.abs(opening / lagged(bars["factor"].to_numpy()) - lagged(bars["close"].to_numpy()))
+    gap /= lagged(move / factor)
     shock = np.clip(gap - 1, 0, 5)
     quarters = [calendar.days_ago(shock, time, 91 * n) for n in (1, 2, 3, 8)]
     columns |= {

@@ -62,7 +62,7 @@ def history(settings: Settings) -> int:
 
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
     whole = settings.model_copy(update={"window": history(settings), "segment": settings.length})
-    values = _features(as_series(bars["ret"].to_numpy()), whole)
+    values = _features(as_series(bars["capped"].to_numpy()), whole)
     return to_frame(COLUMNS[:-1], values[:-1])  # `power` has units
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextbar.core.settings import Section
-from nextbar.data.normalize import BASE
+from nextbar.data.panel import BASE
 from nextbar.models.common.dataset import Dataset
 
 BARS = 20

@@ -1,29 +1,40 @@
 """Everything that was fitted, from file to forecast, as one thing that saves and loads whole."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
 
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section, suggest
 from nextbar.core.storage import replacing
 from nextbar.data.clean import CleanSettings
+from nextbar.data.events import NO_EVENTS
+from nextbar.data.labels import Labeller
 from nextbar.data.normalize import Normalizer
 from nextbar.data.readers.settings import IngestSettings
+from nextbar.data.schedule import Schedule
 from nextbar.features.registry import Family
 from nextbar.features.selection import Selection
 from nextbar.forecast.calibration import BEST, Calibration
 from nextbar.forecast.drift import TrainingRange
-from nextbar.models.common.model import Predictor, Trained
+from nextbar.forecast.folds import Folds, in_order
+from nextbar.forecast.migration import upgraded
+from nextbar.models import har
+from nextbar.models.common.dataset import Dataset, Rows
+from nextbar.models.common.model import Prediction, Walk
 from nextbar.models.common.saved import (
     identity,
-    load_trained,
+    load_walk,
     mismatched,
     read_sealed,
-    save_trained,
+    save_walk,
     write_sealed,
 )
-from nextbar.models.registry import load_model
 
 MANIFEST = "forecaster.json"
 
@@ -34,6 +45,7 @@ class Preparation(Section):
     ingest: IngestSettings
     clean: CleanSettings
     normalizer: Normalizer
+    labeller: Labeller
     families: tuple[Family, ...]
     selection: Selection
     training_range: TrainingRange
@@ -45,42 +57,147 @@ class Preparation(Section):
         return {parts[2] for parts in columns if parts[0] == "context" and len(parts) == 3}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Forecaster:
+    """A run's fitted models, with all that turns prices into their forecasts.
+
+    Get one from `nextbar.run(...).forecaster` or `Forecaster.load`. It holds every fit of the
+    walk forward, and forecasts from each bar with the one that was in force then. So its
+    forecast from a past bar is the backtest's, and from a new bar that of the last fit.
+
+    Attributes
+    ----------
+    names : list of str
+        The models, and `best`.
+    horizons : tuple of int or str
+        As written in `target.horizon`.
+    trained_through : datetime
+        The last time whose price the newest weights saw.
+    events : polars.DataFrame
+        The dates known in advance that the run was given.
+
+    Examples
+    --------
+    >>> forecaster = nextbar.Forecaster.load("models/forecaster")
+    >>> forecaster.predict("today.csv").select("asset", "horizon", "close", "q0.01")
+    """
+
     preparation: Preparation
-    models: Mapping[str, Trained]
-    calibration: Calibration
-    _predictors: dict[str, Predictor] = field(default_factory=dict, init=False, compare=False)
+    schedule: Schedule
+    models: Mapping[str, Walk]
+    calibrations: tuple[tuple[Calibration, ...], ...]  # for each fold, and in it each horizon
+    events: pl.DataFrame
+
+    def __repr__(self) -> str:
+        return (
+            f"Forecaster({', '.join(self.names)}; horizons {list(self.horizons)}; "
+            f"trained through {str(self.trained_through).removesuffix(' 00:00:00')})"
+        )
 
     @property
     def names(self) -> list[str]:
         return [*self.models, BEST]
 
-    def members(self, names: Sequence[str]) -> dict[str, Predictor]:
-        """The loaded models behind `names`."""
+    @property
+    def horizons(self) -> tuple[int | str, ...]:
+        return self.preparation.labeller.horizons
+
+    @property
+    def trained_through(self) -> Any:
+        return self.schedule.trained_through[-1]
+
+    @cached_property
+    def folds(self) -> Folds:
+        return Folds(self.models, self.schedule, self.preparation.selection.names)
+
+    def predict(self, source: Any, model: str = BEST, *, events: Any = None) -> pl.DataFrame:
+        """Forecast each asset from its newest bar, without training.
+
+        Parameters
+        ----------
+        source : path, list of paths, or a pandas or polars frame
+            Whatever `nextbar.read` takes, with the context series that the run had. Assets that
+            training never saw are forecast too. Each needs 60 bars, and about 3,000 are used.
+        model : str, default "best"
+            One of `names`.
+        events : path or frame, optional
+            Dates known in advance. By default those in the `events/` of a source that is a
+            folder, or else those that the run was given.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each asset and horizon, with the columns of `reports/forecasts.parquet`,
+            then `drift`, which says when the inputs are unlike any in training, and `findings`,
+            which says what is doubted or was changed in the latest prices.
+
+        Warns
+        -----
+        UserWarning
+            For each asset that is left out, and each finding that needs a decision.
+        """
+        from nextbar.forecast.live import predict_source
+
+        return predict_source(self, source, model, events)
+
+    def members(self, names: Sequence[str], fold: int = -1) -> list[str]:
+        """The models that must run for `names` in that fold."""
         for name in names:
             if name not in self.names:
                 raise NextbarError(f"There is no model {name!r}. {suggest(name, self.names)}")
-        needed = [member for name in names for member in self.calibration.members(name)]
-        for name in needed:
-            if name not in self._predictors:
-                inputs = self.preparation.selection.names
-                self._predictors[name] = load_model(name, self.models[name], inputs)
-        return {name: self._predictors[name] for name in needed}
+        each = (one.members(name) for one in self.calibrations[fold] for name in names)
+        return list(dict.fromkeys(member for members in each for member in members))
 
-    def save(self, folder: Path) -> None:
+    def predictions(
+        self, names: Sequence[str], data: Dataset, rows: Rows
+    ) -> dict[str, list[Prediction]]:
+        """Each named model's finished prediction for each horizon, in scaled returns."""
+        if "har" in self.models:
+            data = har.anchored(data, self.models["har"], self.schedule, rows)
+        places = self.folds.of_rows(data, rows)
+        lifts = [one.bars["lift"].to_numpy()[rows] for one in data.each()]
+        parts: dict[str, list[list[Prediction]]] = {name: [] for name in names}
+        for fold, own in places.items():
+            raw = self.folds.predict(self.members(names, fold), data, rows[own])
+            for name in names:
+                parts[name].append(
+                    [
+                        calibration.apply(name, {m: x[k] for m, x in raw.items()}, lifts[k][own])
+                        for k, calibration in enumerate(self.calibrations[fold])
+                    ]
+                )
+        return {name: in_order(each, places) for name, each in parts.items()}
+
+    def save(self, folder: str | Path) -> None:
+        """Write it to `folder` as JSON and safetensors, in one step.
+
+        The folder must be new, empty, or hold a saved forecaster, which is replaced. A plugin's
+        code is not saved: loading needs `plugins/` in the current folder.
+        """
+        folder = Path(folder)
+        ours = not folder.exists() or (folder / MANIFEST).is_file()
+        if not (ours or (folder.is_dir() and not any(folder.iterdir()))):
+            raise NextbarError(f"{folder} holds something else: save to a new folder.")
         manifest = {
             "preparation": self.preparation.model_dump(mode="json"),
-            "calibration": self.calibration.model_dump(mode="json"),
-            "models": {name: identity(trained) for name, trained in self.models.items()},
+            "schedule": self.schedule.model_dump(mode="json"),
+            "calibrations": [[x.model_dump() for x in fold] for fold in self.calibrations],
+            "models": {name: list(map(identity, walk)) for name, walk in self.models.items()},
+            "events": self.events.cast(pl.String).write_csv(),
         }
+        if folder.is_dir() and (others := _others(folder)):
+            raise NextbarError(f"{folder} also holds {others[0]}: move that, or save elsewhere.")
         with replacing(folder) as scratch:
             write_sealed(scratch / MANIFEST, manifest)
-            for name, trained in self.models.items():
-                save_trained(replace(trained, tables={}), scratch / name)
+            for name, walk in self.models.items():
+                save_walk(tuple(replace(one, tables={}) for one in walk), scratch / name)
 
     @staticmethod
     def load(folder: str | Path = "models/forecaster") -> "Forecaster":
+        """Read what `save` or a workspace's run wrote, in this release or an earlier one.
+
+        Loading runs no pickle. A damaged file, or one from another run, is refused.
+        """
         folder = Path(folder)
         if not folder.is_dir():
             raise NextbarError(
@@ -88,10 +205,21 @@ class Forecaster:
                 "`dvc checkout` to bring back the last good one."
             )
         manifest = read_sealed(folder / MANIFEST)
-        models = {name: load_trained(folder / name) for name in manifest["models"]}
-        for name, trained in models.items():
-            if identity(trained) != manifest["models"][name]:
+        models = {name: load_walk(folder / name) for name in manifest["models"]}
+        for name, walk in models.items():
+            if list(map(identity, walk)) != np.ravel(manifest["models"][name]).tolist():
                 raise mismatched(folder / name)
+        manifest, models = upgraded(manifest, models)
         return Forecaster(
-            Preparation(**manifest["preparation"]), models, Calibration(**manifest["calibration"])
+            Preparation(**manifest["preparation"]),
+            Schedule(**manifest["schedule"]),
+            models,
+            tuple(tuple(Calibration(**x) for x in fold) for fold in manifest["calibrations"]),
+            pl.read_csv(manifest["events"].encode(), schema=NO_EVENTS.schema),
         )
+
+
+def _others(folder: Path) -> list[str]:
+    """What a folder holds that no forecaster wrote."""
+    found = (path for path in folder.iterdir() if path.name != MANIFEST)
+    return [path.name for path in found if not (path / "model.json").is_file()]

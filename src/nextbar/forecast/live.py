@@ -1,19 +1,26 @@
 """Forecasts from each asset's newest bar, at a cost that does not grow with its history."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.clean import clean_asset, nothing_left, unusable
+from nextbar.data import findings as found
+from nextbar.data.clean import asset_findings, clean_asset, nothing_left, unusable
+from nextbar.data.events import calendar_findings
+from nextbar.data.horizon import look_back
 from nextbar.data.panel import CONTEXT, MEMORY, Columns, by_asset, context_series
 from nextbar.data.trailing import lagged
 from nextbar.features.registry import Context, Family
+from nextbar.features.selection import with_events
 from nextbar.forecast import drift
 from nextbar.forecast.calibration import BEST
 from nextbar.forecast.forecaster import Forecaster
-from nextbar.forecast.table import predict, price_table
+from nextbar.forecast.table import Tables, origin_facts, price_tables
 from nextbar.models.common.dataset import Dataset
 
 # Volatility settles before the features that read it start; gaps are judged against earlier days.
@@ -26,7 +33,23 @@ class MotionlessError(NextbarError):
 
 
 class Tracker:
-    """Follows one asset. Each `update` computes features for the new bars alone."""
+    """Follows one asset bar by bar. Each `update` computes features for the new bars alone.
+
+    Parameters
+    ----------
+    forecaster : Forecaster
+    models : sequence of str, default ("best",)
+        Those of `forecaster.names` to forecast with.
+    families : sequence of Family, optional
+        The families to compute. By default, those that the selected inputs use.
+
+    Attributes
+    ----------
+    bars, normalised : polars.DataFrame
+        The latest ingested bars, and the same when cleaned and normalised.
+    features, inputs : dict of arrays, array
+        The newest rows of the families' columns, and of the models' inputs.
+    """
 
     def __init__(
         self,
@@ -34,41 +57,44 @@ class Tracker:
         models: Sequence[str] = (BEST,),
         families: Sequence[Family] | None = None,
     ) -> None:
-        """`families` defaults to those that the selected inputs use."""
-        self._preparation, self._calibration = forecaster.preparation, forecaster.calibration
-        self._names, self._predictors = models, forecaster.members(models)
+        forecaster.members(models)
+        self._forecaster, self._preparation, self._names = forecaster, forecaster.preparation, models
         used = set(self._preparation.selection.families.values())
         self._families = families or [f for f in self._preparation.families if f.name in used]
-        self._history = max(drift.BARS, *(model.history for model in self._predictors.values()))
-        longest = max([MEMORY, *(family.history for family in self._families)])
-        self._kept = longest + self._history + _SETTLING_BARS
-        self._bars = pl.DataFrame()
         self._context: Context = {}
-        # The latest normalised bars, the newest of their features, and the models' inputs.
-        self.normalised = pl.DataFrame()
+        self._history = 0
+        self.bars = self.normalised = self._labels = pl.DataFrame()
         self.features: Columns = {}
         self.inputs = np.empty((0, len(self._preparation.selection.names)), dtype=np.float32)
 
     def update(self, bars: pl.DataFrame, context: Context | None = None) -> pl.DataFrame:
-        """Take later ingested bars, and forecast from the newest: one row a model."""
+        """Take later ingested bars, and forecast from the newest: a row a model and horizon.
+
+        `context` is `context_series` of the ingested bars. It is kept until it is given again.
+        """
+        return pl.concat(self.tables(bars, context).values(), how="diagonal")
+
+    def tables(self, bars: pl.DataFrame, context: Context | None = None) -> Tables:
+        """`update`, with each model's and horizon's row apart."""
         self._take(bars, context)
-        name = self.normalised["asset"][0]
-        if self.normalised["split"][-1] is None:
-            raise MotionlessError(f"{name} has no forecast: its price has not moved lately.")
-        raw = {}
-        for model, predictor in self._predictors.items():
-            data = self._dataset(max(predictor.history, predictor.bar_history))
-            raw[model] = predict(model, predictor, data, np.array([len(data) - 1]))
-        done, newest = self._calibration.apply(raw), self._dataset(1)
-        rows = [price_table(model, newest, np.array([0]), done[model]) for model in self._names]
-        return pl.concat(rows, how="diagonal") if len(rows) > 1 else rows[0]
+        normalised, names = self.normalised, self._preparation.selection.names
+        if normalised["split"][-1] is None:
+            raise MotionlessError(
+                f"{normalised['asset'][0]} has no forecast: its price has not moved lately."
+            )
+        inputs = np.zeros((len(normalised), len(names)), dtype=np.float32)
+        inputs[-len(self.inputs) :] = self.inputs[-len(normalised) :]
+        data = Dataset.of(normalised, self._labels, inputs, names)
+        facts = origin_facts(normalised, self._labels).tail(1)
+        return price_tables(self._forecaster, self._names, data, np.array([len(data) - 1]), facts)
 
     @property
     def drift(self) -> str:
+        """What is unlike training in the latest inputs, or nothing."""
         return self._preparation.training_range.drift(self.inputs)
 
     def _take(self, bars: pl.DataFrame, context: Context | None) -> None:
-        preparation, seen = self._preparation, len(self._bars) > 0
+        preparation, forecaster = self._preparation, self._forecaster
         if context is not None:
             self._context = context
         if missing := preparation.context - set(self._context):
@@ -76,57 +102,101 @@ class Tracker:
                 f"The models were trained with the context series {', '.join(sorted(missing))}: "
                 f"put its file in data/raw/{CONTEXT}/."
             )
-        before = self.normalised["time"].to_numpy()[-1:] if seen else None
-        if seen:
-            if bars["time"][0] <= self._bars["time"][-1]:
+        # The newest bar may prove false, so its features are computed again.
+        settled = self.normalised.tail(self._history + 1)["time"][:-1] if len(self.bars) else None
+        if len(self.bars):
+            if bars["time"][0] <= self.bars["time"][-1]:
                 raise NextbarError(f"The bar at {bars['time'][0]} is not after the last one taken.")
-            bars = self._bars.vstack(bars)
+            bars = self.bars.vstack(bars)
         time = bars["time"].to_numpy()
+        fold = int(forecaster.schedule.fold(time[-1:])[0])
+        members = forecaster.members(self._names, fold)
+        history = max(drift.BARS, *(forecaster.folds.predictor(m, fold).history for m in members))
+        if history > self._history:
+            self._history, settled = history, None
+        kept = max([MEMORY, *(one.history for one in self._families)]) + history + _SETTLING_BARS
         # Blank and idle rows tell nothing, so they do not count towards the history.
         close, volume = bars["close"].to_numpy(), bars["volume"].to_numpy()
         (active,) = np.nonzero(np.isfinite(close) & ((close != lagged(close)) | (volume > 0)))
-        oldest = time[active[-self._kept] if len(active) > self._kept else 0]
-        oldest -= _CALENDAR + preparation.normalizer.target.look_back
-        self._bars = bars.slice(int(np.searchsorted(time, oldest))).rechunk()
+        oldest = time[active[-kept] if len(active) > kept else 0]
+        oldest -= _CALENDAR + look_back(forecaster.horizons)
+        self.bars = bars.slice(int(np.searchsorted(time, oldest))).rechunk()
 
-        cleaned = clean_asset(self._bars, preparation.clean)
-        self.normalised = preparation.normalizer.transform(cleaned)
-        unseen = len(cleaned) if before is None else (cleaned["time"].to_numpy() > before).sum()
-        if new := min(int(unseen), self._history):
-            for family in self._families:
-                recent = self.normalised.tail(new + family.history - 1)
-                columns = family.for_asset(self._context)(recent)
-                self.features |= {name: values[-new:] for name, values in columns.items()}
-            inputs = preparation.selection.transform(self.normalised.tail(new), self.features)
-            self.inputs = np.vstack([self.inputs, inputs])[-self._history :]
+        self.normalised = preparation.normalizer.transform(clean_asset(self.bars, preparation.clean))
+        self._labels = preparation.labeller.transform(self.normalised, forecaster.events)
+        unseen = len(self.normalised)
+        if settled is not None and len(settled):
+            unseen = int((self.normalised["time"] > settled[-1]).sum())
+        new = max(min(unseen, self._history), 1)
+        for family in self._families:
+            recent = self.normalised.tail(new + family.history - 1)
+            columns = family.for_asset(self._context)(recent)
+            self.features |= {name: values[-new:] for name, values in columns.items()}
+        candidates = with_events(self.features, self._labels.tail(new))
+        inputs = preparation.selection.transform(self.normalised.tail(new), candidates)
+        earlier = self.inputs[:-1] if settled is not None else self.inputs[:0]
+        self.inputs = np.vstack([earlier, inputs])[-self._history :]
 
-    def _dataset(self, length: int) -> Dataset:
-        bars = self.normalised.tail(length)
-        inputs = np.zeros((len(bars), self.inputs.shape[1]), dtype=np.float32)
-        inputs[-len(self.inputs) :] = self.inputs[-len(bars) :]
-        return Dataset(bars, inputs, self._preparation.selection.names, np.array([0]))
+
+@dataclass(frozen=True)
+class Latest:
+    """Each asset's newest forecasts, its latest normalised bars, and what bears on them."""
+
+    forecasts: pl.DataFrame
+    panel: pl.DataFrame
+    findings: pl.DataFrame
 
 
 def forecast_latest(
-    forecaster: Forecaster, bars: pl.DataFrame, model: str = BEST
-) -> tuple[pl.DataFrame, Mapping[str, str]]:
-    """One forecast an asset from ingested bars, with a `drift` note; and the assets left out."""
-    context, classes = context_series(bars), forecaster.preparation.normalizer.classes
-    rows, left_out = [], {}
+    forecaster: Forecaster, bars: pl.DataFrame, models: Sequence[str] = (BEST,)
+) -> Latest:
+    """From ingested bars. Each forecast has a `drift` note."""
+    context, preparation = context_series(bars), forecaster.preparation
+    classes = preparation.normalizer.classes
+    rows, panels, findings, left_out = [], [], [], {}
     for series in by_asset(bars.filter(pl.col("asset_class") != CONTEXT)):
         asset = series["asset"][0]
-        if reason := unusable(series, forecaster.preparation.clean):
+        if reason := unusable(series, preparation.clean, newly_listed=True):
             left_out[asset] = reason
             continue
         if asset in classes:  # A file given from outside data/raw/ has no folder to tell it.
             series = series.with_columns(asset_class=pl.lit(classes[asset]))
-        tracker = Tracker(forecaster, [model])
+        tracker = Tracker(forecaster, models)
         try:
-            row = tracker.update(series, context)
+            rows.append(tracker.update(series, context).with_columns(drift=pl.lit(tracker.drift)))
         except MotionlessError:
             left_out[asset] = "its price has not moved lately"
         else:
-            rows.append(row.with_columns(drift=pl.lit(tracker.drift)))
+            panels.append(tracker.normalised)
+            findings.append(asset_findings(tracker.bars, preparation.clean))
     if not rows:
         raise nothing_left(left_out)
-    return pl.concat(rows), left_out
+    panel = pl.concat(panels)
+    gone = [found.Finding(k, None, "left_out", f"It is left out: {x}.") for k, x in left_out.items()]
+    every = pl.concat([*findings, found.to_findings(gone), calendar_findings(panel, forecaster.events)])
+    newest = dict(panel.group_by("asset").agg(pl.max("time")).iter_rows())
+    return Latest(pl.concat(rows, how="diagonal"), panel, found.pressing(every, newest))
+
+
+def predict_source(forecaster: Forecaster, source: Any, model: str, events: Any) -> pl.DataFrame:
+    """`Forecaster.predict`."""
+    from nextbar.data.readers.source import read_source, source_events
+
+    settings = forecaster.preparation.ingest
+    read = read_source(source, settings, require_inputs=False)
+    if (given := source_events(source, events, settings)) is not None:
+        forecaster = replace(forecaster, events=given)
+    latest = forecast_latest(forecaster, as_trained(read.bars, forecaster), [model])
+    for asset, kind, action, remedy in latest.findings["asset", "kind", "action", "remedy"].rows():
+        if kind in found.NEEDS_DECISION or kind == "left_out":
+            warnings.warn(f"{asset}: {action} {remedy or ''}".strip(), stacklevel=3)
+    said = latest.findings.group_by("asset").agg(findings=pl.col("action").str.join(" "))
+    return latest.forecasts.join(said, on="asset", how="left", maintain_order="left")
+
+
+def as_trained(bars: pl.DataFrame, forecaster: Forecaster) -> pl.DataFrame:
+    """With the run's context series known as such, wherever they were read from."""
+    informing = pl.col("asset").is_in(list(forecaster.preparation.context))
+    return bars.with_columns(
+        asset_class=pl.when(informing).then(pl.lit(CONTEXT)).otherwise("asset_class")
+    )

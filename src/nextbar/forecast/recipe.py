@@ -10,13 +10,14 @@ from nextbar.data.clean import CleanSettings
 from nextbar.data.normalize import NormalizeSettings
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.split import SplitSettings
-from nextbar.data.target import TargetSettings
+from nextbar.data.labels import TargetSettings
 from nextbar.features.family import FamilySettings
-from nextbar.features.registry import FAMILIES, family_module
+from nextbar.features.registry import family_module, family_names
 from nextbar.features.selector import SelectSettings
 from nextbar.forecast.calibration import BEST, ForecastSettings
 from nextbar.models.common.model import ModelSettings
-from nextbar.models.registry import MODELS, SEARCHES, baselines, model_settings, search_settings
+from nextbar.models.registry import (
+    YARDSTICKS, baselines, has_search, model_names, model_settings, search_settings, tuned_name)
 
 _PLAIN: dict[str, type[Section]] = {
     "ingest": IngestSettings,
@@ -46,23 +47,33 @@ class Recipe:
     searches: Mapping[str, ModelSettings]
 
     @staticmethod
-    def of(params: Mapping[str, Any]) -> "Recipe":
-        """Whatever `params` leaves out takes its default."""
+    def of(params: Mapping[str, Any], *, listed_only: bool = False) -> "Recipe":
+        """From a dict laid out like `params.yaml`. Whatever it leaves out takes its default.
+
+        With `listed_only`, as in the pipeline, a family, model or search that it does not name
+        is off. The yardsticks are always on.
+        """
+        all_families, all_models = family_names(), model_names()
+        searched = list(filter(has_search, all_models))
         plain: dict[str, Any] = {
             key: parse_section(schema, params.get(key), key) for key, schema in _PLAIN.items()
         }
-        features = _named(params.get("features"), "features", list(FAMILIES))
-        train = _named(params.get("train"), "train", list(MODELS))
-        search = _named(params.get("search"), "search", list(SEARCHES))
+        features = _named(params.get("features"), "features", all_families)
+        train = _named(params.get("train"), "train", all_models)
+        search = _named(params.get("search"), "search", searched)
         others = _named(params.get("baselines"), "baselines", list(baselines()))
         plugins = _named(params.get("plugins"), "plugins", ["features", "models"])
-        own_features = _own(plugins, "features", list(FAMILIES))
-        own_models = _own(plugins, "models", [*MODELS, *SEARCHES.values(), *baselines(), BEST])
+        own_features = _own(plugins, "features", all_families)
+        taken = [*all_models, *map(tuned_name, searched), *baselines(), BEST]
+        own_models = _own(plugins, "models", taken)
+        if not listed_only:
+            features = dict.fromkeys(all_families) | features
+            train, search = dict.fromkeys(all_models) | train, dict.fromkeys(searched) | search
 
         families = {
             name: parse_section(family_module(name).Settings, values, f"{key}.{name}")
             for key, section in (
-                ("features", dict.fromkeys(FAMILIES) | features),
+                ("features", dict(sorted(features.items()))),
                 ("plugins.features", own_features),
             )
             for name, values in section.items()
@@ -70,18 +81,19 @@ class Recipe:
         models = {
             name: model_settings(name, values, f"{key}.{name}")
             for key, section in (
-                ("train", dict.fromkeys(MODELS) | train),
+                ("train", {k: train.get(k) for k in all_models if k in train or k in YARDSTICKS}),
                 ("baselines", others),
                 ("plugins.models", own_models),
             )
             for name, values in section.items()
         }
-        searches = {name: search_settings(name, search.get(name)) for name in SEARCHES}
+        searches = {name: search_settings(name, values) for name, values in search.items()}
+        on = {name: one for name, one in models.items() if one.enabled}
         return Recipe(
             **plain,
             families={name: one for name, one in families.items() if one.enabled},
-            models={name: one for name, one in models.items() if one.enabled},
-            searches={k: one for k, one in searches.items() if one.enabled and models[k].enabled},
+            models=on,
+            searches={k: one for k, one in searches.items() if one.enabled and k in on},
         )
 
     def token(self) -> "Recipe":

@@ -1,92 +1,84 @@
-"""The forecast table: every model's predictions, turned back into prices."""
+"""The forecast table: finished predictions, turned back into prices."""
 
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from nextbar.core.errors import NextbarError
-from nextbar.core.parallel import parallel_map
-from nextbar.core.progress import track
-from nextbar.data.levels import VALUES
-from nextbar.data.panel import to_frame
-from nextbar.data.returns import to_price
-from nextbar.data.target import PARTS
-from nextbar.forecast.calibration import Calibration, ForecastSettings, calibrate
+from nextbar.data.levels import LEVELS, TAILS, VALUES
+from nextbar.data.panel import by_asset, to_frame
+from nextbar.data.returns import Floats, to_price
+from nextbar.forecast.forecaster import Forecaster
 from nextbar.models.common.dataset import Dataset, Rows
-from nextbar.models.common.model import Prediction, Predictor, Trained
-from nextbar.models.registry import load_model
+from nextbar.models.common.model import Prediction
 
-COLUMNS = ("model", "asset", "time", "split", "close", "actual", *VALUES)
-_BATCH_ROWS = 30_000
+KEYS = ("model", "asset", "horizon", "time", "split")
+COLUMNS = (
+    *("model", "asset", "horizon", "time", "target_time", "trained_through", "split"),
+    *("close", "actual", *VALUES, "event", "new_listing"),
+)
+NEW_LISTING_BARS = 300
 
+# Each model's rows at each horizon, counted from 0: `COLUMNS`, then the model's details.
+Tables = dict[tuple[str, int], pl.DataFrame]
 
-def predict(name: str, predictor: Predictor, data: Dataset, rows: Rows) -> Prediction:
-    prediction = predictor.predict(data, rows)
-    if np.shape(prediction.point) != rows.shape or not np.isfinite(prediction.point).all():
-        raise NextbarError(f"{name} did not give one finite forecast a row: train it again.")
-    return prediction
-
-
-def fit_calibration(
-    data: Dataset, models: Mapping[str, Trained], settings: ForecastSettings, limit: int = 100_000
-) -> Calibration:
-    """From about `limit` validation rows at most."""
-    data = data.relabel(pl.when(pl.col("split") == "validation").then("split"))
-    data = data.known().thinned(4 * limit)
-    rows = data.rows("validation")
-    return calibrate(data, rows, _predict_all(models, data, rows), settings)
+_LEVELS = np.array([*LEVELS, *TAILS])
+_RISK_LEVEL = 0.05
 
 
-def price_table(name: str, data: Dataset, rows: Rows, prediction: Prediction) -> pl.DataFrame:
-    """`COLUMNS`, then the model's details. Variances among those are of the unscaled return."""
-    bars, spread = data.bars[[*COLUMNS[1:6], "unit", "scale"]][rows], prediction.distribution
+def origin_facts(panel: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    """What the table needs of each bar beyond what the models read."""
+    new = np.concatenate([np.arange(len(bars)) < NEW_LISTING_BARS for bars in by_asset(panel)])
+    shown = [labels[name] for name in labels.columns if name.endswith(("/part", "/event"))]
+    return pl.DataFrame([panel["tick"], panel["retracted"], pl.Series("new_listing", new), *shown])
+
+
+def price_tables(
+    forecaster: Forecaster, names: Sequence[str], data: Dataset, rows: Rows, facts: pl.DataFrame
+) -> Tables:
+    """Forecast from `rows`, of which `facts` are the `origin_facts`, wherever each is an origin."""
+    made, horizons = forecaster.predictions(names, data, rows), forecaster.horizons
+    # As written in params.yaml: a number if all are numbers.
+    counts = all(isinstance(horizon, int) for horizon in horizons)
+    written = pl.Series([horizon if counts else str(horizon) for horizon in horizons])
+    through = pl.Series(forecaster.schedule.trained_through, dtype=pl.Datetime("us"))
+    tables = {}
+    for k, (horizon, one) in enumerate(zip(horizons, data.each(), strict=True)):
+        kept = facts[f"{horizon}/part"].is_not_null().arg_true().to_numpy()
+        bars, known = one.bars[rows[kept]], facts[kept]
+        shared = {
+            **{name: bars[name] for name in ("asset", "time", "target_time", "close", "actual")},
+            "horizon": written.new_from_index(k, len(kept)),
+            "trained_through": through.gather(forecaster.schedule.fold(bars["time"].to_numpy())),
+            "split": known[f"{horizon}/part"],
+            "event": known[f"{horizon}/event"],
+            "new_listing": known["new_listing"],
+        }
+        for name in names:
+            columns = shared | _prices(made[name][k][kept], bars, known["tick"].to_numpy())
+            columns["model"] = pl.Series([name]).new_from_index(0, len(kept))
+            tables[name, k] = to_frame({key: columns[key] for key in COLUMNS} | columns)
+    return {(name, k): tables[name, k] for name in names for k in range(len(horizons))}
+
+
+def _prices(prediction: Prediction, bars: pl.DataFrame, tick: Floats) -> dict[str, Floats]:
+    """`VALUES`, then the model's details. Variances among those are of the unscaled return."""
+    spread = prediction.distribution
     assert spread is not None
     close, unit, scale = (bars[column].to_numpy()[:, None] for column in ("close", "unit", "scale"))
     scaled = np.column_stack([prediction.point, spread.quantiles, spread.shortfall])
-    point, *rest = to_price(scaled * scale, close, unit).T
-    details = {
-        key: values * scale[:, 0] ** 2 if key in ("aleatoric", "epistemic") else values
-        for key, values in prediction.details.items()
+    prices = to_price(scaled * scale, close, unit)
+    # A price moves by whole ticks, so no VaR or shortfall lies within one of the close.
+    for side, levels in ((-1, _LEVELS <= _RISK_LEVEL), (1, _LEVELS >= 1 - _RISK_LEVEL)):
+        risks, nearest = 1 + np.flatnonzero(levels), close + side * tick[:, None]
+        within = side * (prices[:, risks] - nearest) < 0
+        within &= (side * (prices[:, risks] - close) >= 0) & ((nearest > 0) | ~np.isnan(unit))
+        # Rounding must not make a move of just one tick a breach.
+        prices[:, risks] = np.where(within, nearest + side * 1e-6 * tick[:, None], prices[:, risks])
+    point, *rest = prices.T
+    values = (point, spread.p_up, spread.deviation * scale[:, 0], *rest)
+    return dict(zip(VALUES, values, strict=True)) | {
+        key: x * scale[:, 0] ** 2 if key in ("aleatoric", "epistemic") else x
+        for key, x in prediction.details.items()
+        if not key.startswith("_")
     }
-    return to_frame(
-        {
-            "model": pl.Series([name]).new_from_index(0, len(rows)),
-            **{column: bars[column] for column in COLUMNS[1:6]},
-            **dict(zip(VALUES, (point, spread.p_up, *rest), strict=True)),
-            **details,
-        }
-    )
-
-
-def forecast_batches(
-    data: Dataset, models: Mapping[str, Trained], calibration: Calibration
-) -> Iterator[dict[str, pl.DataFrame]]:
-    """Each model's `price_table` for one stretch of the origins after another."""
-    batches = [batch for batch in data.batches(_BATCH_ROWS) if len(batch.rows(*PARTS))]
-    run = partial(_forecast_batch, models, calibration)
-    yield from track(parallel_map(run, batches), "forecast", len(batches))
-
-
-def forecast_table(
-    data: Dataset, models: Mapping[str, Trained], calibration: Calibration
-) -> pl.DataFrame:
-    """The whole table in memory."""
-    batches = list(forecast_batches(data, models, calibration))
-    return pl.concat(batch[name].select(COLUMNS) for name in batches[0] for batch in batches)
-
-
-def _predict_all(models: Mapping[str, Trained], data: Dataset, rows: Rows) -> dict[str, Prediction]:
-    return {
-        name: predict(name, load_model(name, trained, data.names), data, rows)
-        for name, trained in models.items()
-    }
-
-
-def _forecast_batch(
-    models: Mapping[str, Trained], calibration: Calibration, data: Dataset
-) -> dict[str, pl.DataFrame]:
-    rows = data.rows(*PARTS)
-    done = calibration.apply(_predict_all(models, data, rows))
-    return {name: price_table(name, data, rows, prediction) for name, prediction in done.items()}

@@ -1,42 +1,57 @@
-"""Find a model by its name, and fit it without showing it a test row."""
+"""Find a model by its name. Nothing lists them, so adding one disturbs no other.
 
-import importlib
-from dataclasses import replace
-from pathlib import Path
+A built-in model is a module of this package, or a package in it with the modules `model` and
+`settings`. One that has a search also has the module `search`, and `Search` among its settings.
+"""
+
+import importlib.util
+import pkgutil
 from types import ModuleType
 from typing import Any
 
+from nextbar import models
 from nextbar.core.errors import NextbarError
 from nextbar.core.plugins import load_plugin
 from nextbar.core.settings import parse_section
-from nextbar.models.common.dataset import Dataset
-from nextbar.models.common.model import ModelSettings, Predictor, Trained
+from nextbar.models.common.model import ModelSettings
 
-# Name: the module that fits it, and a lighter one that holds its settings.
-MODELS = {
-    "naive": ("naive", "naive"),
-    "garch": ("garch", "garch"),
-    "fate_net": ("fate_net.model", "fate_net.settings"),
-    "msnet": ("msnet.model", "msnet.settings"),
-    "hyperflow": ("hyperflow.model", "hyperflow.settings"),
-}
-# A model with a search, and the name of what the search gives.
-SEARCHES = {"fate_net": "fate_net_mopso", "msnet": "msnet_spgo", "hyperflow": "hyperflow_tuned"}
-ALWAYS = ("naive", "garch")
+YARDSTICKS = ("naive", "garch", "har")
+# What the papers' searches give. Any other's is `<model>_tuned`.
+_TUNED = {"fate_net": "fate_net_mopso", "msnet": "msnet_spgo"}
+
+
+def model_names() -> list[str]:
+    """The built-in models, the yardsticks first."""
+    found = (one.name for one in pkgutil.iter_modules(models.__path__))
+    return [*YARDSTICKS, *(name for name in found if name not in YARDSTICKS and _built_in(name))]
+
+
+def has_search(name: str) -> bool:
+    return hasattr(_built_in(name), "Search")
+
+
+def tuned_name(name: str) -> str:
+    """The name of what this model's search gives."""
+    return _TUNED.get(name, f"{name}_tuned")
 
 
 def base_model(name: str) -> str:
     """The model whose search gives `name`, or `name` itself."""
-    return next((base for base, tuned in SEARCHES.items() if tuned == name), name)
+    base = {tuned: base for base, tuned in _TUNED.items()}.get(name, name.removesuffix("_tuned"))
+    return base if base != name and has_search(base) else name
 
 
 def model_module(name: str) -> ModuleType:
     name = base_model(name)
-    if name in MODELS:
-        return _import(MODELS[name][0])
+    if module := _built_in(name):
+        return module if hasattr(module, "fit") else _import(f"{name}.model")
     if baseline := baselines().get(name):
         return _import(f"baselines.{baseline.module}")
     return load_plugin(name, ("Settings", "fit", "load"))
+
+
+def search_module(name: str) -> ModuleType:
+    return _import(f"{name}.search")
 
 
 def baselines() -> dict[str, Any]:
@@ -46,14 +61,14 @@ def baselines() -> dict[str, Any]:
 
 def model_settings(name: str, values: Any, key: str) -> ModelSettings:
     """Validate a model's section, found at the dotted `key` of `params.yaml`."""
-    if name in MODELS:
-        settings = parse_section(_import(MODELS[name][1]).Settings, values, key)
+    if module := _built_in(base_model(name)):
+        settings = parse_section(module.Settings, values, key)
     elif baseline := baselines().get(name):
         named = {**(values or {}), "name": name} if isinstance(values, dict | None) else values
         settings = parse_section(baseline.settings, named, key)
     else:
         settings = parse_section(model_module(name).Settings, values, key)
-    if name in ALWAYS and not settings.enabled:
+    if name in YARDSTICKS and not settings.enabled:
         raise NextbarError(
             f"params.yaml: {key}.enabled is false, but every score needs it: use true."
         )
@@ -61,30 +76,18 @@ def model_settings(name: str, values: Any, key: str) -> ModelSettings:
 
 
 def search_settings(name: str, values: Any) -> ModelSettings:
-    return parse_section(_import(MODELS[name][1]).Search, values, f"search.{name}")
+    return parse_section(_import(f"{name}.settings").Search, values, f"search.{name}")
 
 
-def fit_model(name: str, data: Dataset, settings: ModelSettings) -> Trained:
-    return _stamped(model_module(name).fit(data.known(), settings), data)
-
-
-def search_model(
-    name: str, data: Dataset, base: Trained, settings: ModelSettings, resume: Path | None = None
-) -> Trained:
-    """Tune the trained model `base`. Finished trials are kept in the folder `resume`, if given."""
-    trials = _import("trials").Trials(resume)
-    return _stamped(_import(f"{name}.search").search(data.known(), base, settings, trials), data)
-
-
-def load_model(name: str, trained: Trained, names: tuple[str, ...]) -> Predictor:
-    if tuple(trained.state["names"]) != names:
-        raise NextbarError(f"{name} was trained on other inputs than these: run `dvc repro`.")
-    return model_module(name).load(trained)
-
-
-def _stamped(trained: Trained, data: Dataset) -> Trained:
-    return replace(trained, state=trained.state | {"names": list(data.names)})
+def _built_in(name: str) -> ModuleType | None:
+    """The module with a built-in model's `Settings`. In a package it imports no network."""
+    spec = importlib.util.find_spec(f"{models.__name__}.{name}") if name.isidentifier() else None
+    if spec and spec.submodule_search_locations:
+        parts = {one.name for one in pkgutil.iter_modules(spec.submodule_search_locations)}
+        return _import(f"{name}.settings") if {"model", "settings"} <= parts else None
+    module = _import(name) if spec else None
+    return module if hasattr(module, "Settings") else None
 
 
 def _import(module: str) -> ModuleType:
-    return importlib.import_module(f"nextbar.models.{module}")
+    return importlib.import_module(f"{models.__name__}.{module}")

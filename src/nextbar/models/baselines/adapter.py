@@ -18,9 +18,9 @@ from scipy import special
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from nextbar.data.distribution import Distribution
 from nextbar.data.levels import LEVELS
-from nextbar.data.normalize import BASE
-from nextbar.models.baselines.quantiles import from_quantiles
+from nextbar.data.panel import BASE
 from nextbar.models.baselines.settings import Adapted
 from nextbar.models.common.dataset import Dataset, Rows
 from nextbar.models.common.model import Prediction, Predictor, Trained
@@ -155,7 +155,7 @@ class _Task(PointTask):
     def __init__(self, data: Dataset, settings: Adapted) -> None:
         super().__init__(data, settings)
         self.clock = _Clock(settings.max_seconds)
-        self.par: list[float] = []
+        self.cutoffs: list[float] = []
 
     def batches(self, rng: np.random.Generator) -> list[Rows]:
         return _Batches(super().batches(rng), self.clock)
@@ -165,15 +165,19 @@ class _Task(PointTask):
 
     def validate(self, network: nn.Module) -> float | None:
         loss = super().validate(network)
-        if self.clock.out:  # A par that no loss meets ends the training.
-            self.par += [-math.inf] * self.settings.epochs
+        if self.clock.out:  # A cutoff that no loss meets ends the training.
+            self.cutoffs += [-math.inf] * self.settings.epochs
         return loss
 
 
-def fit(data: Dataset, settings: Adapted) -> Trained:
+def fit(data: Dataset, settings: Adapted, start: Trained | None = None) -> Trained:
     task, names = _Task(data.thinned(settings.max_rows), settings), list(data.names)
-    fitted = train(partial(Network, names, settings), task, settings, task.par)
+    fitted = train(partial(Network, names, settings), task, settings, task.cutoffs, start)
     return fitted.trained(settings, names=names)
+
+
+def refit(data: Dataset, trained: Trained) -> Trained:
+    return fit(data, Adapted(**trained.settings), trained)
 
 
 def load(trained: Trained) -> Predictor:
@@ -190,6 +194,7 @@ def load(trained: Trained) -> Predictor:
             return network.quantiles(x)
 
     def predict(data: Dataset, rows: Rows) -> Prediction:
-        return from_quantiles(apply(quantiles, settings.window, data, rows))
+        spread = Distribution(apply(quantiles, settings.window, data, rows))
+        return Prediction(spread.median, spread)
 
     return Predictor(predict, settings.window)

@@ -1,4 +1,4 @@
-"""The textbook networks. Each maps windows [batch, steps, inputs] to one number each."""
+"""The textbook networks. Each maps windows [batch, steps, inputs] to a hidden vector each."""
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +8,8 @@ from nextbar.models.baselines import settings as schemas
 from nextbar.models.baselines.catalog import BASELINES
 from nextbar.models.common.dataset import Dataset
 from nextbar.models.common.model import Predictor, Trained
+from nextbar.models.nn import distributional
 from nextbar.models.nn.layers import Dropout, LastStepEncoder
-from nextbar.models.nn.point import fit_network, network_predictor, restore_network
 
 _CELLS = {"rnn": nn.RNN, "lstm": nn.LSTM, "bilstm": nn.LSTM, "gru": nn.GRU}
 _KERNEL = 3
@@ -88,15 +88,23 @@ def build(inputs: int, settings: schemas.Network) -> nn.Module:
         body = Attending(inputs, settings)
     else:
         body = (Convolutional if settings.name == "cnn" else Recurrent)(inputs, settings)
-    head = nn.Linear(body.features, 1)
-    return nn.Sequential(body, Dropout(settings.dropout), head, nn.Flatten(0))
+    head = [] if settings.shares_horizons() else [nn.Linear(body.features, 1), nn.Flatten(0)]
+    return nn.Sequential(body, Dropout(settings.dropout), *head)
 
 
 def fit(data: Dataset, settings: schemas.Network) -> Trained:
-    return fit_network(build, data, settings)
+    return distributional.fit(build, data, settings)
+
+
+def refit(data: Dataset, trained: Trained) -> Trained:
+    return distributional.fit(build, data, _settings(trained), start=trained)
 
 
 def load(trained: Trained) -> Predictor:
+    return distributional.load(build, _settings(trained), trained)
+
+
+def _settings(trained: Trained) -> schemas.Network:
     settings = BASELINES[trained.settings["name"]].settings(**trained.settings)
     assert isinstance(settings, schemas.Network)
-    return network_predictor(restore_network(build, settings, trained), settings.window)
+    return settings

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from nextbar.core.errors import NextbarError
 from nextbar.models.common.model import ModelSettings
 from nextbar.models.msnet import settings as msnet
-from nextbar.models.nn.settings import WindowSettings
+from nextbar.models.nn.settings import NetworkSettings, WindowSettings
 
 _TOKEN_ROWS, _TOKEN_TREES = 500, 3
 
@@ -109,7 +109,7 @@ class Voting(Named):
         return self.changed(ridge=self.ridge.for_refit(state))
 
 
-class Network(Named, WindowSettings):
+class Network(Named, NetworkSettings):
     width: int = Field(32, ge=2, le=2048)
     layers: int = Field(1, ge=1, le=8)
 
@@ -142,9 +142,6 @@ class Adapted(Named, WindowSettings):
 
     def token(self) -> Self:
         return super().token().changed(windows_per_epoch=64, max_seconds=None)
-
-    def for_refit(self, state: dict[str, Any]) -> Self:
-        return super().for_refit(state).changed(max_seconds=None)
 
 
 class NarrowAdapted(Adapted):

@@ -1,13 +1,17 @@
 """xLSTM: MSNet without its attention."""
 
 from nextbar.models.baselines.settings import XLSTM
+from nextbar.models.common.dataset import Dataset
 from nextbar.models.common.model import Predictor, Trained
 from nextbar.models.msnet.model import build, fit
-from nextbar.models.nn.point import network_predictor, restore_network
+from nextbar.models.nn import distributional
 
-__all__ = ["fit", "load"]
+__all__ = ["fit", "load", "refit"]
+
+
+def refit(data: Dataset, trained: Trained) -> Trained:
+    return distributional.fit(build, data, XLSTM(**trained.settings), start=trained)
 
 
 def load(trained: Trained) -> Predictor:
-    settings = XLSTM(**trained.settings)
-    return network_predictor(restore_network(build, settings, trained), settings.window)
+    return distributional.load(build, XLSTM(**trained.settings), trained)

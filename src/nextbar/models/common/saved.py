@@ -9,9 +9,9 @@ import safetensors.numpy
 from nextbar.core.errors import NextbarError
 from nextbar.core.storage import fingerprint, read_json, replacing, write_json
 from nextbar.core.tables import read_csv, write_csv
-from nextbar.models.common.model import Trained
+from nextbar.models.common.model import Trained, Walk
 
-FORMAT = 1
+FORMAT = 2
 _RECOVER = "`dvc checkout --force` brings back the last good copy; `dvc repro` makes a new one."
 
 
@@ -21,6 +21,7 @@ def write_sealed(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_sealed(path: Path) -> dict[str, Any]:
+    """The content, with the `format` that it was saved in."""
     try:
         sealed = read_json(path)
         if sealed["format"] > FORMAT:
@@ -29,7 +30,7 @@ def read_sealed(path: Path) -> dict[str, Any]:
                 "upgrade nextbar."
             )
         if sealed["checksum"] == fingerprint(sealed["content"]):
-            return dict(sealed["content"])
+            return dict(sealed["content"], format=sealed["format"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         pass
     raise damaged(path)
@@ -71,6 +72,18 @@ def load_trained(folder: Path) -> Trained:
         raise damaged(path)
     tables = {name: read_csv(folder / f"{name}.csv") for name in content["tables"]}
     return Trained(content["settings"], content["state"], safetensors.numpy.load(weights), tables)
+
+
+def save_walk(walk: Walk, folder: Path) -> None:
+    """The first fit in `folder`, and each refit in `refit-<fold>` inside it."""
+    with replacing(folder) as scratch:
+        for fold, trained in enumerate(walk):
+            save_trained(trained, scratch / f"refit-{fold}" if fold else scratch)
+
+
+def load_walk(folder: Path) -> Walk:
+    refits = range(1, len(list(folder.glob("refit-*"))) + 1)
+    return load_trained(folder), *(load_trained(folder / f"refit-{fold}") for fold in refits)
 
 
 def _weights(trained: Trained) -> bytes:

@@ -4,7 +4,7 @@ from nextbar.models.common.dataset import Dataset
 from nextbar.models.common.model import Predictor, Trained
 from nextbar.models.fate_net.network import FateNet
 from nextbar.models.fate_net.settings import Settings
-from nextbar.models.nn.point import fit_network, network_predictor, restore_network
+from nextbar.models.nn import distributional
 
 
 def build(inputs: int, settings: Settings) -> FateNet:
@@ -17,13 +17,17 @@ def build(inputs: int, settings: Settings) -> FateNet:
         encoder_layers=settings.encoder_layers,
         expansion=settings.expansion,
         dropout=settings.dropout,
+        point=not settings.shares_horizons(),
     )
 
 
 def fit(data: Dataset, settings: Settings) -> Trained:
-    return fit_network(build, data, settings)
+    return distributional.fit(build, data, settings)
+
+
+def refit(data: Dataset, trained: Trained) -> Trained:
+    return distributional.fit(build, data, Settings(**trained.settings), start=trained)
 
 
 def load(trained: Trained) -> Predictor:
-    settings = Settings(**trained.settings)
-    return network_predictor(restore_network(build, settings, trained), settings.window)
+    return distributional.load(build, Settings(**trained.settings), trained)

@@ -7,7 +7,10 @@ from nextbar.models.nn.layers import LastStepEncoder
 
 
 class FateNet(nn.Module):
-    """Maps windows [batch, steps, inputs] to one number each. `heads` must divide `embed_dim`."""
+    """Maps windows [batch, steps, inputs] to a `point` each, or else to what a head reads.
+
+    `heads` must divide `embed_dim`.
+    """
 
     def __init__(
         self,
@@ -20,6 +23,7 @@ class FateNet(nn.Module):
         encoder_layers: int,
         expansion: int,
         dropout: float,
+        point: bool = True,
     ) -> None:
         super().__init__()
         between_layers = dropout if lstm_layers > 1 else 0.0
@@ -33,7 +37,7 @@ class FateNet(nn.Module):
         self.encoder = LastStepEncoder(
             embed_dim, heads=heads, layers=encoder_layers, expansion=expansion, dropout=dropout
         )
-        self.head = nn.Linear(embed_dim, 1)
+        self.head = nn.Linear(embed_dim, 1) if point else nn.Identity()
 
     def encode(self, x: Tensor) -> Tensor:
         """The final representation of eq. 16, [batch, embed_dim]."""

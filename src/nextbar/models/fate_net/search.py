@@ -1,4 +1,4 @@
-"""MOPSO over FATE-Net's hyperparameters (Algorithm 1), on validation MAPE and RMSE."""
+"""MOPSO over FATE-Net's hyperparameters (Algorithm 1), on two losses of the validation rows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,37 +6,45 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from scipy import special
 
+from nextbar.data.levels import LEVELS, SCORED, pinball
 from nextbar.data.panel import by_asset
 from nextbar.data.returns import Floats, to_price
 from nextbar.models.common.dataset import Dataset, Rows
-from nextbar.models.common.model import Trained
+from nextbar.models.common.model import Prediction, Trained
+from nextbar.models.common.trials import Config, Trials, score
 from nextbar.models.fate_net import model
 from nextbar.models.fate_net.settings import Search, Settings
-from nextbar.models.nn.point import fit_network
-from nextbar.models.trials import Config, Trials, score
+from nextbar.models.nn import distributional
 from nextbar.search.mopso import mopso
 
-OBJECTIVES = ("mape_ratio", "rmse_ratio")
+OBJECTIVES = {
+    "pinball_mae": ("pinball_ratio", "mae_ratio"),
+    "mape_rmse": ("mape_ratio", "rmse_ratio"),
+}
 _GRACE_EPOCHS = 1
+_T_QUANTILES = special.stdtrit(5, LEVELS[SCORED])
 
 
 def search(data: Dataset, base: Trained, settings: Search, trials: Trials) -> Trained:
     """The chosen configuration, trained in full, with every trial and the Pareto front."""
     settings, full = settings.resolved(), Settings(**base.settings)
+    names = OBJECTIVES[settings.objectives]
+    if settings.objectives == "mape_rmse" and full.shares_horizons():
+        data, full = data.at(0), full.changed(loss="mse")
     data, space = data.thinned(full.max_rows), settings.space
     records: list[dict] = []
 
     def objective(positions: Floats) -> Floats:
         generation = records[-1]["generation"] + 1 if records else 1
         configs = [space.configuration(position) for position in positions]
-        # Only finished generations set the par, so the worker count cannot change a result.
-        par = (
-            _par(list(trials.finished.values()), settings.epochs) if settings.stop_hopeless else []
-        )
-        run = partial(_trial, data, full.changed(epochs=settings.epochs), par)
+        # Only finished generations set the cutoffs, so the worker count cannot change a result.
+        finished = list(trials.finished.values()) if settings.stop_hopeless else []
+        brief = full.changed(epochs=settings.epochs)
+        run = partial(_trial, data, brief, names, _cutoffs(finished, settings.epochs))
         results = trials.run(run, configs, f"MOPSO generation {generation}")
-        scores = [{name: score(trial, name) for name in OBJECTIVES} for trial in results]
+        scores = [{name: score(trial, name) for name in names} for trial in results]
         for config, trial, values in zip(configs, results, scores, strict=True):
             epochs = len(trial.state.get("losses", ()))
             records.append({"generation": generation, **config, "epochs": epochs, **values})
@@ -54,12 +62,14 @@ def search(data: Dataset, base: Trained, settings: Search, trials: Trials) -> Tr
         seed=settings.seed,
         start=space.encode(base.settings),
     )
-    chosen = space.configuration(front.positions[front.choice])
-    longest = max(full.epochs, settings.epochs)
-    winner = model.fit(data, full.changed(**chosen, epochs=longest))
+    # Along a front of pinball loss and MAE, the MAE differs by noise alone.
+    choice = front.choice if "mape_ratio" in names else int(front.objectives[:, 0].argmin())
+    chosen = space.configuration(front.positions[choice])
+    final = full.changed(**chosen, epochs=max(full.epochs, settings.epochs))
+    winner = base if final.model_dump(mode="json") == base.settings else model.fit(data, final)
     pareto = [
-        {**space.configuration(position), **dict(zip(OBJECTIVES, values, strict=True))}
-        | {"chosen": place == front.choice}
+        {**space.configuration(position), **dict(zip(names, values, strict=True))}
+        | {"chosen": place == choice}
         for place, (position, values) in enumerate(
             zip(front.positions, front.objectives.tolist(), strict=True)
         )
@@ -67,6 +77,21 @@ def search(data: Dataset, base: Trained, settings: Search, trials: Trials) -> Tr
     tables = {"trials": pl.DataFrame(records), "pareto": pl.DataFrame(pareto)}
     state = winner.state | {"generations": front.generations, "stopped": front.stopped}
     return replace(winner, state=state, tables=winner.tables | tables)
+
+
+def repeat(data: Dataset, base: Trained, tuned: Trained, settings: Search) -> Trained:
+    return model.fit(data, Settings(**tuned.settings))
+
+
+def return_errors(data: Dataset, rows: Rows, prediction: Prediction) -> dict[str, float]:
+    """The pinball loss over that of a Student-t at `har`'s scale, and MAE over the last close's."""
+    target, spread = data.target[rows].astype(float), prediction.distribution
+    anchor = np.exp(data.bars["anchor"].to_numpy()[rows, None]) * _T_QUANTILES
+    point = prediction.point if spread is None else spread.median
+    quantiles = point[:, None] + anchor if spread is None else spread.quantiles[:, SCORED]
+    ours, theirs = (pinball(x, target, LEVELS[SCORED]).sum() for x in (quantiles, anchor))
+    mae = np.abs(target - point).sum() / max(np.abs(target).sum(), 1e-12)
+    return {"pinball_ratio": float(ours / theirs), "mae_ratio": float(mae)}
 
 
 def price_errors(data: Dataset, rows: Rows, point: Floats) -> dict[str, float]:
@@ -84,19 +109,27 @@ def price_errors(data: Dataset, rows: Rows, point: Floats) -> dict[str, float]:
         if errors[1].any():
             mape, rmse = (errors / size).mean(axis=1), np.sqrt((errors**2).mean(axis=1))
             ratios.append((mape[0] / mape[1], rmse[0] / rmse[1]))
-    return dict(zip(OBJECTIVES, np.mean(ratios or [(1, 1)], axis=0).tolist(), strict=True))
+    return dict(zip(OBJECTIVES["mape_rmse"], np.mean(ratios or [(1, 1)], axis=0).tolist(), strict=True))
 
 
-def _trial(data: Dataset, settings: Settings, par: Sequence[float], config: Config) -> Trained:
-    trained = fit_network(model.build, data, settings.changed(**config), par)
-    rows = data.rows("validation", limit=settings.windows_per_epoch)
-    errors = price_errors(data, rows, model.load(trained).predict(data, rows).point)
+def _trial(
+    data: Dataset, settings: Settings, names: Sequence[str], cutoffs: list[float], config: Config
+) -> Trained:
+    trained = distributional.fit(model.build, data, settings.changed(**config), cutoffs)
+    rows = data.rows("validation", limit=settings.windows_per_epoch // 2)
+    made, each = model.load(trained).predict(data, rows), []
+    for one, prediction in zip(data.each(), made if isinstance(made, list) else [made], strict=True):
+        if (known := np.isfinite(one.target[rows])).any():
+            given = one, rows[known], prediction[known]
+            paper = "mape_ratio" in names
+            each.append(price_errors(*given[:2], given[2].point) if paper else return_errors(*given))
+    errors = {name: float(np.mean([one[name] for one in each])) for name in names}
     losses = trained.tables["curve"]["validation_loss"].to_list()
     finite = np.isfinite(list(errors.values())).all()
     return Trained(config, errors | {"losses": losses} if finite else {})
 
 
-def _par(finished: list[Trained], epochs: int) -> list[float]:
+def _cutoffs(finished: list[Trained], epochs: int) -> list[float]:
     """The median of the finished trials' best losses by each epoch."""
     curves = [np.minimum.accumulate(t.state["losses"]) for t in finished if t.state]
     if not curves:

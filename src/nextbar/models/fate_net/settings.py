@@ -4,17 +4,38 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from nextbar.models.nn.settings import SearchSettings, WindowSettings
+from nextbar.models.nn.settings import NetworkSettings, SearchSettings
 from nextbar.search.space import FloatRange, IntRange, LogRange, Space
 
 
-class Settings(WindowSettings):
+# Table 4's optimum, with the squared error that the paper's point forecasts imply.
+OPTIMUM = {
+    "lstm_hidden": 96,
+    "lstm_layers": 1,
+    "embed_dim": 216,
+    "heads": 4,
+    "encoder_layers": 3,
+    "expansion": 7,
+    "dropout": 0.128,
+    "learning_rate": 0.00088,
+    "loss": "mse",
+}
+
+
+class Settings(NetworkSettings):
+    preset: Literal["custom", "paper"] = "custom"
     lstm_hidden: int = Field(32, ge=1, le=4096)
     lstm_layers: int = Field(1, ge=1, le=16)
     embed_dim: int = Field(32, ge=1, le=4096)
     heads: int = Field(4, ge=1)
     encoder_layers: int = Field(1, ge=1, le=16)
     expansion: int = Field(2, ge=1, le=16)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _preset(cls, values: Any) -> Any:
+        chosen = isinstance(values, dict) and values.get("preset") == "paper"
+        return values | OPTIMUM | {"preset": "custom"} if chosen else values
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
@@ -51,6 +72,7 @@ class Ranges(Space):
 
 
 PAPER = {
+    "objectives": "mape_rmse",
     "particles": 20,
     "iterations": 100,
     "patience": 10,
@@ -70,6 +92,8 @@ PAPER = {
 
 class Search(SearchSettings):
     preset: Literal["custom", "paper"] = "custom"
+    # The paper's pair also trains each particle for a point, if the model gives a distribution.
+    objectives: Literal["pinball_mae", "mape_rmse"] = "pinball_mae"
     particles: int = Field(6, ge=2)
     iterations: int = Field(3, ge=1)
     patience: int = Field(10, ge=1)
@@ -84,4 +108,4 @@ class Search(SearchSettings):
         return self.changed(**PAPER) if self.preset == "paper" else self
 
     def token(self) -> Self:
-        return self.changed(preset="custom", particles=2, iterations=1, epochs=1)
+        return self.resolved().changed(preset="custom", space=Ranges(), particles=2, iterations=1, epochs=1)

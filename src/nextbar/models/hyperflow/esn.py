@@ -9,8 +9,9 @@ from threadpoolctl import threadpool_limits
 from nextbar.core.errors import NextbarError
 from nextbar.features.echo_state import Reservoir, make_reservoir, run_reservoir, warm_up
 from nextbar.models.common.dataset import Dataset
+from nextbar.models.common.model import DivergedError
 from nextbar.models.hyperflow.settings import Settings
-from nextbar.models.nn.training import DivergedError
+from nextbar.models.nn.head import anchored_targets
 
 _SLOWER = 2.5  # Each reservoir's leak over the next one's.
 _FORGOTTEN = 1e-4
@@ -20,7 +21,7 @@ _PIECE = 16_384
 
 @dataclass(frozen=True)
 class EchoStateNetwork:
-    """Reads out the next scaled return and the log of its size."""
+    """Reads out the first horizon's target, and how far the log of its size is above the usual."""
 
     reservoirs: list[Reservoir]
     readout: np.ndarray  # [inputs + units, 2]
@@ -72,8 +73,9 @@ def fit_esn(data: Dataset, settings: Settings) -> EchoStateNetwork:
     chosen[rows] = True
     pieces = [x[chosen[first : first + len(x)]] for first, x in _states(reservoirs, data)]
     x = np.concatenate(pieces, dtype=np.float64)
-    target = np.clip(data.target[rows].astype(np.float64), -5, 5)
-    y = np.column_stack([target, np.log(np.abs(target) + 0.5)])
+    target = np.clip(anchored_targets(data, settings)[rows, 0].astype(np.float64), -5, 5)
+    size = np.log(np.abs(target) + 0.5)
+    y = np.column_stack([target, size - size.mean()])
     centre = x.mean(axis=0)
     x -= centre
     with threadpool_limits(1):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from nextbar.models.hyperflow.members import MEMORY, MixtureHead, scan
+from nextbar.models.hyperflow.members import MEMORY, MakeHead, scan
 
 _CLASS_EMBEDDING = 4
 _WEIGHT_LIMIT = 3.0
@@ -18,7 +18,7 @@ class Hypernetwork(nn.Module):
     def __init__(
         self,
         inputs: int,
-        components: int,
+        head: MakeHead,
         members: int,
         indicators: int,
         classes: int,
@@ -39,7 +39,7 @@ class Hypernetwork(nn.Module):
         self.sizes = [inputs * self.rank, self.rank, self.rank * hidden, hidden]
         self.generate = nn.Linear(hidden, sum(self.sizes))
         self.gate = nn.Linear(hidden, members + 1)
-        self.head = MixtureHead(hidden, components)
+        self.head = head(hidden)
         self.adaptation = adaptation
         self.steps: Tensor
         self.register_buffer("steps", torch.zeros(()))
@@ -63,7 +63,7 @@ class Hypernetwork(nn.Module):
         return scan(1 - rate, rate * self.encoder(z))
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        """Eqs. 44-45: the target network's mixture, with a layer U diag(d) Vᵀ for each bar."""
+        """Eqs. 44-45: the target network's outputs, with a layer U diag(d) Vᵀ for each bar."""
         generated = self.generate(context).clamp(-_WEIGHT_LIMIT, _WEIGHT_LIMIT)
         v, d, u, bias = generated.split(self.sizes, dim=-1)
         narrow = (v.unflatten(-1, (self.rank, -1)) * x[..., None, :]).sum(-1) * d

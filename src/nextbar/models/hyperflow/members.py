@@ -1,32 +1,21 @@
 """The members that torch trains.
 
-Each maps a sequence x [batch, length, inputs] to a mixture for each of its last `steps` bars,
-as raw parameters [batch, steps, 3 * components], and needs `history` bars for one forecast.
+Each maps a sequence x [batch, length, inputs] to its head's raw outputs for each of its last
+`steps` bars, [batch, steps, horizons, outputs], and needs `history` bars for one forecast.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
+from nextbar.models.nn.head import MixtureHead
 from nextbar.models.nn.layers import Dropout
 
+MakeHead = Callable[[int], MixtureHead]  # from the width that it reads
 MEMORY = 32  # bars that a recursion here reaches back
-MIN_DEVIATION = 1e-3  # eq. 41
 _WIDEST = 16  # dilation, as in section 2.6
-
-
-def unpack(raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Eq. 41: log weights, means and deviations, each [..., components]."""
-    logits, mean, log_deviation = raw.chunk(3, dim=-1)
-    return logits.log_softmax(-1), mean, log_deviation.clamp(max=6).exp() + MIN_DEVIATION
-
-
-def log_density(raw: Tensor, target: Tensor) -> Tensor:
-    """Eqs. 39-40, for a target that broadcasts against raw[..., 0]."""
-    log_weight, mean, deviation = unpack(raw)
-    u = (target[..., None] - mean) / deviation
-    return (log_weight - 0.5 * u * u - deviation.log()).logsumexp(-1) - 0.5 * math.log(2 * math.pi)
 
 
 def scan(decay: Tensor, drive: Tensor) -> Tensor:
@@ -42,26 +31,6 @@ def scan(decay: Tensor, drive: Tensor) -> Tensor:
         decay = later * decay[:, :-reach]
         reach *= 2
     return drive
-
-
-class MixtureHead(nn.Module):
-    """Starts as a fat-tailed unit distribution, which one location and one scale move."""
-
-    def __init__(self, width: int, components: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(width, 3 * components + 2)
-        nn.init.zeros_(self.linear.weight)
-        nn.init.zeros_(self.linear.bias)
-        place = (torch.arange(components) + 0.5) / components
-        logits = -12 * (place - 0.4) ** 2
-        self.shape = nn.Parameter(torch.cat([logits, 0 * place, 2.4 * (place - 0.5)]))
-        # A component's own outputs count for less: there is far less signal in the shape.
-        spread = torch.eye(3).repeat_interleave(components, dim=1)[1:]
-        self.spread: Tensor
-        self.register_buffer("spread", torch.cat([0.2 * torch.eye(3 * components), spread]), False)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        return self.linear(hidden) @ self.spread + self.shape
 
 
 class TemporalBlocks(nn.Module):
@@ -104,7 +73,7 @@ class TCN(nn.Module):
     def __init__(
         self,
         inputs: int,
-        components: int,
+        head: MakeHead,
         channels: int,
         kernel: int,
         layers: int,
@@ -117,7 +86,7 @@ class TCN(nn.Module):
         blocks = [TemporalBlocks(channels, kernel, layer, dropout) for layer in dilations]
         self.blocks, self.branches = nn.Sequential(*blocks), len(branches)
         self.history = 1 + sum(layer.reach for layer in blocks)  # eq. 33
-        self.head = MixtureHead(channels * len(branches), components)
+        self.head = head(channels * len(branches))
 
     def forward(self, x: Tensor, steps: int) -> Tensor:
         h = self.project(x[:, 1 - steps - self.history :].transpose(0, 1))
@@ -128,11 +97,15 @@ class TCN(nn.Module):
 class MDN(nn.Module):
     history = 1
 
-    def __init__(self, inputs: int, components: int, hidden: int, dropout: float) -> None:
+    def __init__(self, inputs: int, head: MakeHead, hidden: int, dropout: float) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            nn.Linear(inputs, hidden), nn.SiLU(), Dropout(dropout), MixtureHead(hidden, components)
+            nn.Linear(inputs, hidden), nn.SiLU(), Dropout(dropout), head(hidden)
         )
+
+    @property
+    def head(self) -> nn.Module:
+        return self.layers[-1]
 
     def forward(self, x: Tensor, steps: int) -> Tensor:
         return self.layers(x[:, -steps:])
@@ -149,7 +122,7 @@ class DSSM(nn.Module):
     _STATE_NOISE = 0.1
     _LEAST_OBSERVATION_NOISE = 0.05
 
-    def __init__(self, inputs: int, components: int, latent: int, hidden: int, beta: float) -> None:
+    def __init__(self, inputs: int, head: MakeHead, latent: int, hidden: int, beta: float) -> None:
         super().__init__()
         self.recognise = nn.Sequential(
             nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, 4 * latent)
@@ -158,11 +131,11 @@ class DSSM(nn.Module):
         self.emit = nn.Sequential(nn.Linear(latent, hidden), nn.SiLU())
         self.reconstruct = nn.Linear(hidden, inputs)
         self.log_noise = nn.Parameter(torch.zeros(inputs))
-        self.head = MixtureHead(hidden, components)
+        self.head = head(hidden)
         self.beta = beta
 
     def forward(self, x: Tensor, steps: int) -> tuple[Tensor, Tensor | None]:
-        """The mixture and, in training, each bar's negative evidence bound per input."""
+        """The raw outputs and, in training, each bar's negative evidence bound per input."""
         encoded = self.recognise(x[:, 1 - steps - self.history :])
         evidence, gain, log_spread, _ = encoded[:, 1:].chunk(4, dim=2)
         control = encoded.chunk(4, dim=2)[3]
@@ -173,9 +146,9 @@ class DSSM(nn.Module):
             drive = drive + noise
         states = scan((1 - gain) * transition, drive)  # [batch, steps + 1, latent]
         priors = transition * states + control[:, -steps - 1 :]  # each for the bar after
-        mixture = self.head(self.emit(priors[:, 1:]))
+        raw = self.head(self.emit(priors[:, 1:]))
         if not self.training:
-            return mixture, None
+            return raw, None
 
         state, log_spread = states[:, 1:], log_spread[:, -steps:]
         shift = (state - noise[:, -steps:] - priors[:, :-1]) / self._STATE_NOISE
@@ -183,4 +156,4 @@ class DSSM(nn.Module):
         deviation = self._LEAST_OBSERVATION_NOISE + self.log_noise.exp()
         error = (x[:, -steps:] - self.reconstruct(self.emit(state))) / deviation
         surprise = (0.5 * error**2 + deviation.log()).sum(2)
-        return mixture, (surprise + self.beta * divergence.sum(2)) / x.shape[2]
+        return raw, (surprise + self.beta * divergence.sum(2)) / x.shape[2]

@@ -10,14 +10,13 @@ import torch
 from torch import Tensor
 
 from nextbar.core.parallel import parallel_map
-from nextbar.data.levels import LEVELS, SCORED, pinball
 from nextbar.models.common.dataset import Dataset, Rows
-from nextbar.models.common.model import Prediction, Predictor, Trained, joined
+from nextbar.models.common.model import Prediction, Predictor, Trained, joined, nested, part_of
 from nextbar.models.hyperflow.esn import EchoStateNetwork, fit_esn
-from nextbar.models.hyperflow.members import unpack
-from nextbar.models.hyperflow.mixture import summarise
 from nextbar.models.hyperflow.network import SIDE_COLUMNS, HyperFlow, Output
 from nextbar.models.hyperflow.settings import Settings
+from nextbar.models.nn.head import anchor_scales, anchored_targets, loss_weights, unpack
+from nextbar.models.nn.mixture import summarise, variances
 from nextbar.models.nn.training import one_thread, restore, train
 from nextbar.models.nn.windows import Windows, split_batches
 
@@ -31,12 +30,15 @@ _INDICATORS = (
 _FEWEST_STEPS = 10  # an epoch, so that a short series is not left untrained
 _LONG_SEQUENCE = 256
 _BARS_A_PASS = 8192
-_SIGNAL_SHARES = np.linspace(0, 1, 6)
 
 
 def fit(data: Dataset, settings: Settings) -> Trained:
-    data = data.thinned(settings.max_rows)
-    return with_signal_share(fit_replicas(data, settings), data)
+    return fit_replicas(data.thinned(settings.max_rows), settings)
+
+
+def refit(data: Dataset, trained: Trained) -> Trained:
+    settings = Settings(**trained.settings)
+    return fit_replicas(data.thinned(settings.max_rows), settings, trained)
 
 
 def load(trained: Trained) -> Predictor:
@@ -44,55 +46,37 @@ def load(trained: Trained) -> Predictor:
     return Predictor(ensemble.predict, ensemble.history)
 
 
-def fit_replicas(data: Dataset, settings: Settings) -> Trained:
+def fit_replicas(data: Dataset, settings: Settings, start: Trained | None = None) -> Trained:
     """The ESN, then `replicas` networks from different seeds, which forecast as one mixture."""
     training = data.rows("train")
+    classes = data.bars["asset_class"].gather(training).unique().sort().to_list()
     layout = {
         "inputs": len(data.names),
         "indicators": [i for i, name in enumerate(data.names) if name.startswith(_INDICATORS)],
-        "classes": data.bars["asset_class"].gather(training).unique().sort().to_list(),
+        "classes": start.state["classes"] if start else classes,
+        "horizons": data.horizons,
     }
     esn = fit_esn(data, settings) if "esn" in settings.members else None
-    run = partial(_fit_replica, data, _columns(data, esn, layout), layout, settings)
+    run = partial(_fit_replica, data, _columns(data, esn, layout), layout, settings, start)
     replicas = list(parallel_map(run, range(settings.replicas)))
     parts = {str(k): replica.weights for k, replica in enumerate(replicas)}
-    parts["esn"] = esn.weights() if esn else {}
-    weights = {f"{part}.{name}": x for part, named in parts.items() for name, x in named.items()}
+    weights = nested(parts | {"esn": esn.weights() if esn else {}})
     state = layout | replicas[0].state
     state["epoch"] = round(float(np.mean([replica.state["epoch"] for replica in replicas])))
-    state["drift"] = float(np.clip(data.target[training], -5, 5).mean())
-    state["signal_share"] = 1.0
+    state["drift"] = np.clip(anchored_targets(data, settings)[training], -5, 5).mean(0).tolist()
     return Trained(settings.model_dump(mode="json"), state, weights, replicas[0].tables)
-
-
-def with_signal_share(trained: Trained, data: Dataset) -> Trained:
-    """Keep as much of the mean's movement about the usual drift as lowers validation loss."""
-    share, limit = trained.settings["signal_share"], trained.settings["windows_per_epoch"]
-    if share is None and len(rows := data.rows("validation", limit=limit // 2)):
-        full = Ensemble(trained).predict(data, rows)
-        assert full.distribution is not None
-        signal = (full.point - trained.state["drift"])[:, None]
-        quantiles, target = full.distribution.quantiles[:, SCORED], data.target[rows].astype(float)
-        losses = [
-            pinball(quantiles - (1 - kept) * signal, target, LEVELS[SCORED]).mean()
-            for kept in _SIGNAL_SHARES
-        ]
-        share = float(_SIGNAL_SHARES[np.argmin(losses)])
-    return replace(trained, state=trained.state | {"signal_share": 1.0 if share is None else share})
 
 
 class Ensemble:
     """A trained HyperFlow, ready to forecast."""
 
     def __init__(self, trained: Trained) -> None:
-        def part(prefix: str) -> dict[str, np.ndarray]:
-            named = (item for item in trained.weights.items() if item[0].startswith(prefix))
-            return {name.removeprefix(prefix): x for name, x in named}
-
         self.state, self.settings = trained.state, Settings(**trained.settings)
-        build = partial(_build, self.state, self.settings)
-        self.networks = [restore(build, part(f"{k}.")) for k in range(self.settings.replicas)]
-        self.esn = EchoStateNetwork.restore(part("esn.")) if part("esn.") else None
+        build, esn = partial(_build, self.state, self.settings), part_of(trained.weights, "esn")
+        self.networks = [
+            restore(build, part_of(trained.weights, k)) for k in range(self.settings.replicas)
+        ]
+        self.esn = EchoStateNetwork.restore(esn) if esn else None
         self.history = max(self.networks[0].history, self.esn.history if self.esn else 1)
 
     def outputs(self, data: Dataset, rows: Rows) -> Iterator[Output]:
@@ -112,20 +96,29 @@ class Ensemble:
                 )
             yield Output(mixtures, log_weight, 0.0)
 
-    def predict(self, data: Dataset, rows: Rows) -> Prediction:
-        return joined([self._summarise(output) for output in self.outputs(data, rows)])
+    def predict(self, data: Dataset, rows: Rows) -> list[Prediction]:
+        scales, parts, done = anchor_scales(data, self.settings)[rows], [], 0
+        for output in self.outputs(data, rows):
+            parts.append(self._summarise(output, scales[done : done + len(output.mixtures)]))
+            done += len(output.mixtures)
+        return [joined(each) for each in zip(*parts, strict=True)]
 
-    def _summarise(self, output: Output) -> Prediction:
+    def _summarise(self, output: Output, scales: np.ndarray) -> list[Prediction]:
         with one_thread():
-            log_part, mean, deviation = (
-                x.flatten(1, 2).cpu().numpy() for x in unpack(output.mixtures.double())
-            )
-            member = output.log_weight.double().softmax(-1).cpu().numpy() / len(self.networks)
-        weight = np.exp(log_part) * member.reshape(len(member), -1, 1)
-        signal = (weight * mean).sum(axis=(1, 2), keepdims=True) - self.state["drift"]
-        summary = summarise(weight, mean - (1 - self.state["signal_share"]) * signal, deviation)
+            mixtures = output.mixtures.cpu().double().flatten(1, 2).movedim(2, 0)
+            parameters = [x.numpy() for x in unpack(mixtures)]  # [horizons, rows, experts, parts]
+            member = output.log_weight.cpu().double().softmax(-1).numpy() / len(self.networks)
         shares = zip(self.settings.members, member.sum(axis=1).T, strict=True)
-        return replace(summary, details=summary.details | {f"weight_{k}": w for k, w in shares})
+        details, predictions = {f"weight_{name}": share for name, share in shares}, []
+        for k, (log_part, mean, deviation) in enumerate(zip(*parameters, strict=True)):
+            weight, scale = np.exp(log_part) * member.reshape(len(member), -1, 1), scales[:, k]
+            if (kept := self.settings.signal_share) is not None:
+                signal = (weight * mean).sum(axis=(1, 2), keepdims=True) - self.state["drift"][k]
+                mean = mean - (1 - kept) * signal
+            mixture = weight, mean * scale[:, None, None], deviation * scale[:, None, None]
+            summary = summarise(*(x.reshape(len(x), -1) for x in mixture))
+            predictions.append(replace(summary, details=variances(*mixture) | details))
+        return predictions
 
 
 class SequenceTask:
@@ -136,9 +129,8 @@ class SequenceTask:
         self.training = data.rows("train")
         validation = data.rows("validation")
         self.inputs = Windows(columns, data.starts, history + self.steps - 1)
-        labels = np.zeros((len(data), 3), dtype=np.float32)
-        for column, rows in enumerate((self.training, validation), 1):
-            labels[rows, 0], labels[rows, column] = data.target[rows], 1
+        weights = [loss_weights(data, part) for part in ("train", "validation")]
+        labels = np.hstack([anchored_targets(data, settings), *weights])
         self.labels = Windows(labels, data.starts, self.steps)
         ends = _tile(data, validation, self.steps, 0)[0]
         self.validation = ends[:: len(validation) // settings.windows_per_epoch + 1]
@@ -152,10 +144,10 @@ class SequenceTask:
         return split_batches(drawn, max(size // self.steps, 1))
 
     def _total(self, network: HyperFlow, ends: Rows, column: int) -> Tensor:
-        """The summed loss of the marked bars, and their number."""
-        labels = self.labels[ends]
-        loss, mask = network.loss(network(self.inputs[ends]), labels[..., 0]), labels[..., column]
-        return torch.stack([(loss * mask).sum(), mask.sum()])
+        """The weighted loss of the training (1) or validation (2) bars, and their weight."""
+        labels = self.labels[ends].chunk(3, dim=-1)
+        loss = network.loss(network(self.inputs[ends]), labels[0])
+        return torch.stack([(loss * labels[column]).sum(), labels[column].sum()])
 
     def loss(self, network: HyperFlow, ends: Rows) -> Tensor:
         total, count = self._total(network, ends, 1)
@@ -170,16 +162,23 @@ class SequenceTask:
 
 
 def _fit_replica(
-    data: Dataset, columns: np.ndarray, layout: dict[str, Any], settings: Settings, replica: int
+    data: Dataset,
+    columns: np.ndarray,
+    layout: dict[str, Any],
+    settings: Settings,
+    start: Trained | None,
+    replica: int,
 ) -> Trained:
     build = partial(_build, layout, settings)
     task = SequenceTask(data, columns, build().history, settings)
     seeded = settings.changed(seed=(settings.seed + 7919 * replica) % 2**31)
-    return train(build, task, seeded).trained(settings)
+    own = replace(start, weights=part_of(start.weights, replica)) if start else None
+    return train(build, task, seeded, start=own).trained(settings)
 
 
 def _build(layout: dict[str, Any], settings: Settings) -> HyperFlow:
-    return HyperFlow(layout["inputs"], layout["indicators"], len(layout["classes"]), settings)
+    sizes = layout["inputs"], layout["indicators"], len(layout["classes"]), layout["horizons"]
+    return HyperFlow(*sizes, settings)
 
 
 def _columns(data: Dataset, esn: EchoStateNetwork | None, layout: dict[str, Any]) -> np.ndarray:

@@ -13,11 +13,11 @@ from scipy.optimize import differential_evolution
 from nextbar.data.returns import Floats
 from nextbar.models.common.dataset import Dataset
 from nextbar.models.common.model import Trained
+from nextbar.models.common.trials import Config, Trials, score
 from nextbar.models.hyperflow import model
-from nextbar.models.hyperflow.members import log_density
 from nextbar.models.hyperflow.settings import Search, Settings
+from nextbar.models.nn.head import anchored_targets, log_density
 from nextbar.models.nn.training import one_thread
-from nextbar.models.trials import Config, Trials, score
 from nextbar.search.bayesian import gaussian_process_search
 
 _BATCH = 2
@@ -74,7 +74,7 @@ def search(data: Dataset, base: Trained, settings: Search, trials: Trials) -> Tr
     chosen = min(tried, key=lambda trial: trial.value).params
     epochs = max(full.epochs, settings.epochs)
     final = full.changed(**chosen, members=members, epochs=epochs, replicas=settings.replicas)
-    tuned = model.with_signal_share(_with_base_weights(model.fit_replicas(data, final), data), data)
+    tuned = _with_base_weights(model.fit_replicas(data, final), data)
     table = pl.DataFrame(records, infer_schema_length=None)
     return replace(tuned, tables=tuned.tables | {"trials": table})
 
@@ -155,10 +155,11 @@ def _with_base_weights(trained: Trained, data: Dataset) -> Trained:
     if not len(rows):
         return trained
     outputs = list(ensemble.outputs(data, rows))
-    mixtures = torch.cat([output.mixtures for output in outputs]).cpu()
+    mixtures = torch.cat([output.mixtures[..., 0, :] for output in outputs]).cpu()
     log_weight = torch.cat([output.log_weight for output in outputs]).cpu()
     with one_thread():
-        densities = log_density(mixtures, torch.from_numpy(data.target[rows])[:, None, None])
+        target = torch.from_numpy(anchored_targets(data, ensemble.settings)[rows, 0])
+        densities = log_density(mixtures, target[:, None, None])
         members = densities.logsumexp(1) - np.log(len(ensemble.networks))
         tilt = log_weight.mean(1) - ensemble.networks[0].log_base.cpu()
     weights = best_base_weights(

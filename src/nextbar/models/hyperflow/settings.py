@@ -1,10 +1,10 @@
 """The `train.hyperflow` and `search.hyperflow` sections."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from nextbar.models.nn.settings import SearchSettings, TrainingSettings
+from nextbar.models.nn.settings import HeadSettings, SearchSettings
 from nextbar.search.space import Choice, FloatRange, LogRange, Space
 
 Member = Literal["esn", "tcn", "mdn", "hyper", "dssm"]
@@ -14,7 +14,7 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Penalty = Annotated[float, Field(ge=0)]
 
 
-class Settings(TrainingSettings):
+class Settings(HeadSettings):
     """A member's own settings start with its name."""
 
     epochs: int = Field(30, ge=1)
@@ -27,8 +27,9 @@ class Settings(TrainingSettings):
     members: tuple[Member, ...] = Field(("esn", "tcn", "mdn", "hyper", "dssm"), min_length=1)
     base_weights: dict[Member, PositiveFloat] = Field(default_factory=dict)
     replicas: int = Field(1, ge=1, le=32)
+    # How much of the mean's movement about the usual drift is kept. None leaves it to calibration.
     signal_share: Annotated[float, Field(ge=0, le=1)] | None = None
-    components: int = Field(5, ge=1, le=32)
+    shortcut: bool = True
     esn_units: int = Field(32, ge=2, le=2048)
     esn_leak: float = Field(0.9, ge=0.1, le=1)
     esn_reservoirs: int = Field(3, ge=1, le=4)
@@ -61,8 +62,8 @@ class Settings(TrainingSettings):
     def token(self) -> Self:
         return super().token().changed(replicas=1)
 
-    def for_refit(self, state: dict[str, Any]) -> Self:
-        return super().for_refit(state).changed(signal_share=state["signal_share"])
+    def shares_horizons(self) -> bool:
+        return True
 
 
 class Ranges(Space):

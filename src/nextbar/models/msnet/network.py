@@ -33,7 +33,7 @@ class Block(nn.Module):
 
 
 class MSNet(nn.Module):
-    """Maps windows [batch, steps, inputs] to one number each.
+    """Maps windows [batch, steps, inputs] to a `point` each, or else to what a head reads.
 
     `heads` must divide `width`, `kernel` is the length of the causal convolutions, and
     `attention` a key of `ATTENTIONS`. With "none" this is a plain xLSTM.
@@ -49,6 +49,7 @@ class MSNet(nn.Module):
         kernel: int,
         attention: str,
         dropout: float,
+        point: bool = True,
     ) -> None:
         super().__init__()
         self.embed = nn.Linear(inputs, width)
@@ -57,13 +58,14 @@ class MSNet(nn.Module):
             for _ in range(blocks)
         )
         self.norm = Norm(width)
-        self.head = nn.Linear(width, 1)
+        head = nn.Linear(width, 1)
+        self.head = head if point else nn.Identity()
         # Most inputs are noise. Starting nearly deaf to all of them, and near a forecast of no
         # change, the network finds a weak signal before it has memorised the rest.
         with torch.no_grad():
             self.embed.weight *= 0.1
-            self.head.weight *= 0.1
-            self.head.bias.zero_()
+            head.weight *= 0.1
+            head.bias.zero_()
 
     def encode(self, x: Tensor) -> Tensor:
         """The activations that the output layer reads, [batch, width]."""

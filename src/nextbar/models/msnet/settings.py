@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from nextbar.models.nn.settings import SearchSettings, WindowSettings
+from nextbar.models.nn.settings import NetworkSettings, SearchSettings
 
 
-class Settings(WindowSettings):
+class Settings(NetworkSettings):
     window: int = Field(24, ge=2, le=1024)
     width: int = Field(16, ge=4, le=2048)
     blocks: int = Field(1, ge=1, le=16)

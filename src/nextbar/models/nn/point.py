@@ -1,6 +1,6 @@
 """Fit and run a network that maps a window [batch, window, inputs] to a point [batch]."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
@@ -17,10 +17,15 @@ from nextbar.models.nn.windows import Windows, split_batches
 
 S = TypeVar("S", bound=WindowSettings)
 _FORECAST_BATCH = 256
+_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "huber": nn.functional.huber_loss,
+    "mse": nn.functional.mse_loss,
+    "mae": nn.functional.l1_loss,
+}
 
 
 class PointTask:
-    """Huber's loss, which a crash in the targets cannot dominate."""
+    """The settings' `loss`, or else Huber's, which a crash in the targets cannot dominate."""
 
     def __init__(self, data: Dataset, settings: WindowSettings) -> None:
         self.settings = settings
@@ -38,8 +43,11 @@ class PointTask:
     def loss(self, network: nn.Module, rows: Rows) -> Tensor:
         mixed = self.settings.mixed_precision
         with torch.autocast(self.target.device.type, torch.bfloat16, enabled=mixed):
-            point = network(self.windows[rows])
-        return nn.functional.huber_loss(point.float(), self.target[rows])
+            output = network(self.windows[rows])
+        return self.error(network, output.float(), rows)
+
+    def error(self, network: nn.Module, output: Tensor, rows: Rows) -> Tensor:
+        return _LOSSES[getattr(self.settings, "loss", "huber")](output, self.target[rows])
 
     def validate(self, network: nn.Module) -> float | None:
         if not len(self.validation):
@@ -49,14 +57,10 @@ class PointTask:
         return total / len(self.validation)
 
 
-def fit_network(
-    build: Callable[[int, S], nn.Module], data: Dataset, settings: S, par: Sequence[float] = ()
-) -> Trained:
-    task = PointTask(data.thinned(settings.max_rows), settings)
-    inputs = len(data.names)
-    return train(partial(build, inputs, settings), task, settings, par).trained(
-        settings, inputs=inputs
-    )
+def fit_network(build: Callable[[int, S], nn.Module], data: Dataset, settings: S) -> Trained:
+    """Train `build(inputs, settings)` on the training rows, stopping early on validation rows."""
+    task, inputs = PointTask(data.thinned(settings.max_rows), settings), len(data.names)
+    return train(partial(build, inputs, settings), task, settings).trained(settings, inputs=inputs)
 
 
 def restore_network(build: Callable[[int, S], N], settings: S, trained: Trained) -> N:

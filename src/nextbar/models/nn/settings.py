@@ -26,8 +26,16 @@ class TrainingSettings(ModelSettings):
     def token(self) -> Self:
         return self.changed(epochs=1, windows_per_epoch=256, max_rows=2000)
 
-    def for_refit(self, state: dict[str, Any]) -> Self:
-        return self.changed(epochs=state["epoch"])
+    def for_refit(self, state: dict[str, Any]) -> Self | None:
+        return self.changed(epochs=state["epoch"]) if "epoch" in state else None
+
+
+class HeadSettings(TrainingSettings):
+    """For the distribution head."""
+
+    components: int = Field(5, ge=1, le=32)
+    anchored: bool = True  # It learns a correction to `har`.
+    bound: float | None = Field(3, gt=1)  # the most times that it widens or narrows its start
 
 
 class WindowSettings(TrainingSettings):
@@ -36,6 +44,15 @@ class WindowSettings(TrainingSettings):
     window: int = Field(32, ge=2, le=1024)
     dropout: float = Field(0.1, ge=0, lt=1)
     mixed_precision: bool = False
+
+
+class NetworkSettings(WindowSettings, HeadSettings):
+    """For one that gives a distribution or, with a point's loss, a point."""
+
+    loss: Literal["distribution", "huber", "mse", "mae"] = "distribution"
+
+    def shares_horizons(self) -> bool:
+        return self.loss == "distribution"
 
 
 class SearchSettings(ModelSettings):

@@ -15,18 +15,16 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from nextbar.core.errors import NextbarError
-from nextbar.core.progress import track
-from nextbar.models.common.model import Trained
+from nextbar.core.progress import remark, track
+from nextbar.models.common.model import DivergedError, Trained
 from nextbar.models.nn.settings import TrainingSettings
 
 N = TypeVar("N", bound=nn.Module)
 _OPTIMIZERS = {name.lower(): name for name in torch.optim.__all__}
 _FUSED = ("adam", "adamw")
 _LONGEST_AVERAGE = 200  # steps
-
-
-class DivergedError(NextbarError):
-    pass
+# A refit goes on from the first fit for this share of its epochs, at this share of its rate.
+_REFIT_EPOCHS, _REFIT_RATE = 0.3, 0.5
 
 
 class Task(Protocol):
@@ -79,8 +77,12 @@ def one_thread() -> Iterator[None]:
 def restore(build: Callable[[], N], weights: dict[str, np.ndarray]) -> N:
     with torch.random.fork_rng([]):
         network = build()
-    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    _load(network, weights)
     return network.to(device()).eval().requires_grad_(False)
+
+
+def _load(network: nn.Module, weights: dict[str, np.ndarray]) -> None:
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
 
 
 def make_step(network: nn.Module, settings: TrainingSettings) -> Callable[[Tensor], None]:
@@ -102,18 +104,28 @@ def make_step(network: nn.Module, settings: TrainingSettings) -> Callable[[Tenso
 
 
 def train(
-    build: Callable[[], N], task: Task, settings: TrainingSettings, par: Sequence[float] = ()
+    build: Callable[[], N],
+    task: Task,
+    settings: TrainingSettings,
+    cutoffs: Sequence[float] = (),
+    start: Trained | None = None,
 ) -> Fit[N]:
     """Train until the validation loss has not improved for `patience` epochs.
 
     What is validated and returned is a moving average of the weights over about an epoch, which
-    is steadier than the last step on targets this noisy. A search passes `par`, a loss for each
-    epoch, to give up on a trial that is behind it.
+    is steadier than the last step on targets this noisy. A search passes `cutoffs`, a loss for
+    each epoch, to give up on a trial that is behind them. A refit passes the first fit as `start`.
     """
+    if start:
+        epochs = math.ceil(_REFIT_EPOCHS * start.state["epoch"])
+        rate = _REFIT_RATE * settings.learning_rate
+        settings = settings.model_copy(update={"epochs": epochs, "learning_rate": rate})
     with one_thread(), torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
         rng = np.random.default_rng(settings.seed)
         network = build().to(device())
+        if start:
+            _load(network, start.weights)
         average = copy.deepcopy(network).eval().requires_grad_(False)
         step = make_step(network, settings)
         averaged, current = list(average.parameters()), list(network.parameters())
@@ -137,11 +149,13 @@ def train(
                     f"model's learning_rate (now {settings.learning_rate}) in params.yaml."
                 )
             curve.append((epoch, training, validation))
+            if validation is not None:
+                remark(f"loss {training:.4f}, on validation rows {validation:.4f}")
             if validation is None or validation < best:
                 best_epoch, best_weights = epoch, copy.deepcopy(average.state_dict())
                 best = best if validation is None else validation
             if epoch - best_epoch >= settings.patience or (
-                epoch <= len(par) and best > par[epoch - 1]
+                epoch <= len(cutoffs) and best > cutoffs[epoch - 1]
             ):
                 break
         average.load_state_dict(best_weights)

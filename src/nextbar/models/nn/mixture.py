@@ -5,33 +5,42 @@ from statistics import NormalDist
 import numba
 import numpy as np
 
+from nextbar.data.distribution import Distribution
 from nextbar.data.levels import LEVELS, TAILS
 from nextbar.data.returns import Floats
-from nextbar.models.common.model import Distribution, Prediction
+from nextbar.models.common.model import Prediction
 
 _NORMAL_QUANTILES = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
-_TAIL_PLACES = np.array([LEVELS.index(tail) for tail in TAILS])
+_TAIL_PLACES = np.array([LEVELS.index(tail) for tail in (TAILS[0], TAILS[-1])])
 _REACH, _STEPS = 9.0, 128
 _GRID = np.linspace(-_REACH, _REACH, int(2 * _REACH * _STEPS) + 1).tolist()
 _CDF, _PDF = (np.array([f(u) for u in _GRID]) for f in (NormalDist().cdf, NormalDist().pdf))
 
 
 def summarise(weight: Floats, mean: Floats, deviation: Floats) -> Prediction:
-    """From [rows, experts, components] arrays, whose weights sum to one in each row.
+    """The mean and the distribution, from [rows, components] arrays whose weights sum to one."""
+    w, m, s = (np.ascontiguousarray(x) for x in (weight, mean, deviation))
+    point = (w * m).sum(axis=1)
+    spread = np.sqrt((w * (s**2 + (m - point[:, None]) ** 2)).sum(axis=1))
+    guess = point[:, None] + 0.9 * spread[:, None] * _NORMAL_QUANTILES
+    quantiles, below = _solve(w, m, s, guess, np.array(LEVELS), _TAIL_PLACES)
+    lower, upper = below[:, 0] / TAILS[0], (point - below[:, 1]) / TAILS[0]
+    return Prediction(point, Distribution(quantiles, lower, upper_shortfall=upper))
+
+
+def variances(weight: Floats, mean: Floats, deviation: Floats) -> dict[str, Floats]:
+    """From [rows, experts, components] arrays.
 
     The epistemic variance is that between the experts' means, and the aleatoric variance the
     rest: together they are the variance of the distribution.
     """
-    share = weight.sum(axis=2)
-    point = (weight * mean).sum(axis=(1, 2))
+    share, point = weight.sum(axis=2), (weight * mean).sum(axis=(1, 2))
     expert_mean = (weight * mean).sum(axis=2) / np.maximum(share, 1e-300)
-    epistemic = (share * (expert_mean - point[:, None]) ** 2).sum(axis=1)
     within = deviation**2 + (mean - expert_mean[..., None]) ** 2
-    aleatoric = (weight * within).sum(axis=(1, 2))
-    guess = point[:, None] + 0.9 * np.sqrt(aleatoric + epistemic)[:, None] * _NORMAL_QUANTILES
-    w, m, s = (np.ascontiguousarray(x.reshape(len(x), -1)) for x in (weight, mean, deviation))
-    distribution = Distribution(*_solve(w, m, s, guess, np.array(LEVELS), _TAIL_PLACES))
-    return Prediction(point, distribution, {"aleatoric": aleatoric, "epistemic": epistemic})
+    return {
+        "aleatoric": (weight * within).sum(axis=(1, 2)),
+        "epistemic": (share * (expert_mean - point[:, None]) ** 2).sum(axis=1),
+    }
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
@@ -65,16 +74,18 @@ def _solve(
     guess: Floats,
     levels: Floats,
     tails: np.ndarray,
-) -> tuple[Floats, Floats, Floats]:
-    """Halley's method inside a shrinking bracket, whose floor is the quantile before."""
-    shortfall, p_up = np.full((len(weight), len(tails)), np.nan), np.empty(len(weight))
+) -> tuple[Floats, Floats]:
+    """The quantiles, and the partial means below those at `tails`.
+
+    Halley's method runs inside a shrinking bracket, whose floor is the quantile before.
+    """
+    below = np.full((len(weight), len(tails)), np.nan)
     for row in range(len(weight)):
         w, m, s = weight[row], mean[row], deviation[row]
         floor, ceiling = np.inf, -np.inf
         for k in range(len(w)):
             floor, ceiling = min(floor, m[k] - 3 * s[k]), max(ceiling, m[k] + 3 * s[k])
         if not np.isfinite(floor + ceiling + guess[row, 0]):  # The table has no entry for NaN.
-            p_up[row] = np.nan
             continue
         for j in range(len(levels)):
             low, high = floor, ceiling
@@ -91,6 +102,5 @@ def _solve(
                     break
             guess[row, j] = floor = x
         for j in range(len(tails)):
-            shortfall[row, j] = _evaluate(w, m, s, guess[row, tails[j]])[3] / levels[tails[j]]
-        p_up[row] = 1 - _evaluate(w, m, s, 0.0)[0]
-    return guess, shortfall, p_up
+            below[row, j] = _evaluate(w, m, s, guess[row, tails[j]])[3]
+    return guess, below

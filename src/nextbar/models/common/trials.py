@@ -10,9 +10,8 @@ from nextbar.core.errors import NextbarError
 from nextbar.core.parallel import parallel_map
 from nextbar.core.progress import track
 from nextbar.core.storage import fingerprint
-from nextbar.models.common.model import Trained
+from nextbar.models.common.model import DivergedError, Trained
 from nextbar.models.common.saved import load_trained, save_trained
-from nextbar.models.nn.training import DivergedError
 
 Config = dict[str, Any]
 

@@ -1,0 +1,174 @@
+"""Dates known in advance: whether one falls within a horizon, and how much it should widen it.
+
+An event is carried by the first bar on or after its date, or after it if it comes after the
+close. With no timing it may be either, so both bars count, and each one's usual move is learnt
+apart. That finds the hour at which a company reports.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from nextbar.core.errors import NextbarError
+from nextbar.data.calendar import DAY, Ints
+from nextbar.data.panel import Columns, observed_returns
+from nextbar.data.returns import Floats
+from nextbar.data.trailing import ewma, lagged, ratio, trailing_sum
+
+PREFIX = "event:"  # of the inputs; no plugin's name has a colon
+NO_EVENTS = pl.DataFrame(
+    schema={
+        "asset": pl.String,
+        "date": pl.Date,
+        "kind": pl.String,
+        "timing": pl.String,
+        "announced": pl.Date,
+    }
+)
+COVERED_DAYS = 120  # after an asset's own last event, in which it counts as having a calendar
+
+_MOST_KINDS = 50
+_USUAL_HALF_LIFE = 60  # bars, of the mean size that a reaction is measured in
+_RECALL = 1500  # bars in which earlier reactions count
+_LARGEST_REACTION = 12
+# All assets' mean reaction counts as this many of an asset's own, and starts from `_UNSEEN`.
+_PRIOR_EVENTS, _UNSEEN = 3, 1.5
+_SIZE_PER_DEVIATION = 0.75  # a return's mean size over its standard deviation
+_SHARE_HALF_LIVES = (2, 8)
+
+
+@dataclass(frozen=True)
+class _Dates:
+    """One asset's events of one kind and timing. Times are microseconds."""
+
+    kind: str
+    key: str
+    day: Ints  # the first bar from this instant carries the event
+    announced: Ints
+
+
+class Calendar:
+    """One asset's events, against its normalised bars."""
+
+    def __init__(self, bars: pl.DataFrame, events: pl.DataFrame, usual: Mapping[str, float]) -> None:
+        self._bars, self._time = bars, bars["time"].to_physical().to_numpy()
+        self._events = _concerning(events, bars)
+        self._dates = list(_dates(self._events, bars))
+        # By key: the bars that carried one, and the variance that the next adds, in mean sizes.
+        self._carried: dict[str, np.ndarray] = {}
+        self._excess: dict[str, Floats] = {}
+        if not self._dates:
+            return
+        self._size, moved = _reactions(bars)
+        for dates in self._dates:
+            carried = self._carried[dates.key] = _carried(dates, self._time)
+            counted = carried & np.isfinite(moved)
+            total = trailing_sum(np.where(counted, moved, 0), _RECALL)
+            total += _PRIOR_EVENTS * usual.get(dates.key, _UNSEEN)
+            reaction = total / (trailing_sum(counted, _RECALL) + _PRIOR_EVENTS)
+            self._excess[dates.key] = np.maximum(reaction**2 - 1, 0)
+
+    def ahead(self, until: np.ndarray, length: Floats) -> tuple[pl.Series, Floats, Floats]:
+        """From each bar up to `until`: the events' kinds, their lift, and whether there are any."""
+        rows, reach = len(self._time), np.maximum.accumulate(until.view(np.int64))
+        variance, kinds = np.zeros(rows), {}
+        for dates in self._dates:
+            first = np.maximum(
+                np.searchsorted(reach, dates.day), np.searchsorted(self._time, dates.announced)
+            )
+            stop = np.maximum(np.searchsorted(self._time, dates.day), first)
+            edges = np.bincount(first, minlength=rows + 1) - np.bincount(stop, minlength=rows + 1)
+            count = np.cumsum(edges[:-1])
+            variance += count * self._excess[dates.key]
+            kinds[dates.kind] = kinds.get(dates.kind, False) | (count > 0)
+        if not kinds:
+            return pl.repeat(None, rows, dtype=pl.String, eager=True), variance, variance
+        each = (pl.when(pl.Series(due)).then(pl.lit(kind)) for kind, due in kinds.items())
+        joined = pl.concat_str(each, separator=", ", ignore_nulls=True)
+        named = pl.select(joined.replace("", None)).to_series()
+        return named, self._lift(variance / length), named.is_not_null().to_numpy().astype(float)
+
+    def past(self) -> Columns:
+        """What this bar was expected to carry, and the events' share of the latest moves.
+
+        They let a model see that a large recent move was an event's, and will not last.
+        `covered` is whether the asset's own calendar is current.
+        """
+        variance, carried = np.zeros(len(self._time)), np.zeros(len(self._time), dtype=bool)
+        for key, rows in self._carried.items():
+            variance += np.where(rows, np.nan_to_num(lagged(self._excess[key])), 0)
+            carried |= rows
+        size = np.abs(observed_returns(self._bars))
+        columns = {"now": np.log1p(variance) / 2}
+        for half_life in _SHARE_HALF_LIVES:
+            share = ratio(ewma(size * carried, half_life), ewma(size, half_life))
+            columns[f"share_{half_life}"] = np.nan_to_num(share)
+        own = self._events.filter(pl.col("asset").is_not_null())
+        since = np.sort(_instants(own.select(pl.max_horizontal("date", "announced")).to_series()))
+        lately = np.searchsorted(since, self._time - COVERED_DAYS * DAY)
+        covered = np.searchsorted(since, self._time, side="right") > lately
+        return columns | {"covered": covered.astype(float)}
+
+    def _lift(self, variance: Floats) -> Floats:
+        usual = _SIZE_PER_DEVIATION * self._bars["volatility"].to_numpy()
+        return np.log1p(np.nan_to_num(variance * (self._size / usual) ** 2)) / 2
+
+
+def usual_reactions(training: Sequence[pl.DataFrame], events: pl.DataFrame) -> dict[str, float]:
+    """For each kind and timing, the mean move of all assets' bars that carried one."""
+    if (kinds := events["kind"].n_unique()) > _MOST_KINDS:
+        raise NextbarError(
+            f"The events have {kinds:,} kinds and the limit is {_MOST_KINDS}. Give events of one "
+            "sort the same `kind`, such as earnings."
+        )
+    moves: dict[str, list[float]] = {}
+    for bars in training:
+        for dates in _dates(_concerning(events, bars), bars) if len(bars) and kinds else ():
+            moved = _reactions(bars)[1][_carried(dates, bars["time"].to_physical().to_numpy())]
+            moves.setdefault(dates.key, []).extend(moved[np.isfinite(moved)])
+    prior = [_UNSEEN] * _PRIOR_EVENTS
+    return {key: round(float(np.mean(x + prior)), 4) for key, x in sorted(moves.items()) if x}
+
+
+def _concerning(events: pl.DataFrame, bars: pl.DataFrame) -> pl.DataFrame:
+    if not len(events):
+        return events
+    named = pl.col("asset").str.to_lowercase() == bars["asset"][0].lower()
+    return events.filter(named.fill_null(True))
+
+
+def _dates(events: pl.DataFrame, bars: pl.DataFrame) -> Iterator[_Dates]:
+    if not len(events):
+        return
+    # A daily bar is stamped before its close, so it knows what was announced on its day.
+    delay = 0 if bars["step"][-1] >= DAY else DAY
+    for (kind,), rows in events.sort("kind", "date").group_by("kind", maintain_order=True):
+        day, announced = _instants(rows["date"]), _instants(rows["announced"].fill_null(date.min))
+        timed = rows["timing"].is_not_null().to_numpy()
+        after = rows["timing"].eq_missing("after").to_numpy()
+        for slot, chosen, shift in (("timed", timed, after), ("day", ~timed, 0), ("next", ~timed, 1)):
+            if chosen.any():
+                days, first = np.unique((day + DAY * shift)[chosen], return_index=True)
+                yield _Dates(str(kind), f"{kind}/{slot}", days, announced[chosen][first] + delay)
+
+
+def _instants(dates: pl.Series) -> Ints:
+    return dates.to_physical().to_numpy().astype(np.int64) * DAY
+
+
+def _carried(dates: _Dates, time: Ints) -> np.ndarray:
+    """The bars that carried an event which had been announced by then."""
+    rows = np.searchsorted(time, dates.day)
+    inside = (rows > 0) & (rows < len(time))
+    rows = rows[inside][dates.announced[inside] <= time[rows[inside]]]
+    return np.bincount(rows, minlength=len(time)) > 0
+
+
+def _reactions(bars: pl.DataFrame) -> tuple[Floats, Floats]:
+    """The usual size of a move, and each bar's move in those sizes."""
+    size = ewma(np.abs(observed_returns(bars)), _USUAL_HALF_LIFE)
+    move = np.where(bars["observed"].to_numpy(), np.abs(bars["ret"].to_numpy()), np.nan)
+    return size, np.minimum(ratio(move, lagged(size)), _LARGEST_REACTION)

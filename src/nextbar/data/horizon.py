@@ -1,0 +1,69 @@
+"""How far a horizon reaches from each bar, judged as it would be live: from earlier bars alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from nextbar.core.settings import parse_duration
+from nextbar.data.calendar import DAY, weekday
+from nextbar.data.returns import Floats
+from nextbar.data.trailing import lately
+
+Horizon = int | str  # bars, or a duration
+
+_WEEK = np.timedelta64(7, "D")
+_WEEKS_OF_BARS = 21  # A weekday with no bar in this many is taken as closed.
+_RECENT_BARS = 256
+
+
+def look_back(horizons: Sequence[Horizon]) -> np.timedelta64:
+    """How far into the past the horizons are judged."""
+    spans = [np.timedelta64(parse_duration(one)) for one in horizons if isinstance(one, str)]
+    return max(spans) + 2 * _WEEK if spans else 0 * _WEEK
+
+
+def bars_ahead(bars: pl.DataFrame, horizon: Horizon) -> Floats:
+    """How many bars on the target is likely to be.
+
+    For a duration it is what it was at this time of the week on two earlier occasions, whichever
+    is more, as one may have held a holiday. Without that much history it is the most that the
+    span has lately held.
+    """
+    if isinstance(horizon, int):
+        return np.full(len(bars), float(horizon))
+    time, span = bars["time"].to_numpy(), np.timedelta64(parse_duration(horizon))
+
+    def count(start: np.ndarray) -> np.ndarray:
+        return np.searchsorted(time, start + span) + 1 - np.searchsorted(time, start, side="right")
+
+    before = time + (-span // _WEEK) * _WEEK
+    recent = pl.Series(count(time - span)).rolling_max(_RECENT_BARS, min_samples=1).to_numpy()
+    weekly = np.maximum(count(before), count(before - _WEEK))
+    return np.where(before - _WEEK >= time[0], weekly, recent).astype(float)
+
+
+def expected_time(bars: pl.DataFrame, horizon: Horizon) -> np.ndarray:
+    """When the target's bar is likely to come. Holidays cannot be foreseen.
+
+    Daily bars keep to the weekdays on which they lately came, and shorter bars to last week's hours.
+    """
+    time, step = bars["time"].to_numpy(), bars["step"].to_numpy()
+    if isinstance(horizon, int):
+        expected = time + (horizon * step).astype("timedelta64[us]")
+        then = np.searchsorted(time, time - _WEEK, side="right") - 1
+        repeats = (step < DAY) & (then >= 0) & (then + horizon <= np.arange(len(time)))
+        as_then = time[np.minimum(then + horizon, len(time) - 1)] + _WEEK
+        expected = np.where(repeats, np.maximum(as_then, expected), expected)
+    else:
+        expected = time + np.timedelta64(parse_duration(horizon))
+
+    day = weekday(time.view(np.int64))
+    week = sum(lately(day == k, _WEEKS_OF_BARS).astype(int) << k for k in range(7))
+    week = np.where((step >= DAY) & (step < 4 * DAY), week, 0)
+    for code in np.unique(week[week > 0]).tolist():
+        rows, open_ = week == code, [bool(code >> k & 1) for k in range(7)]
+        start, ahead = (time, horizon) if isinstance(horizon, int) else (expected, 0)
+        days = (start[rows] + np.timedelta64(DAY - 1, "us")).astype("datetime64[D]")
+        expected[rows] = np.busday_offset(days, ahead, roll="forward", weekmask=open_)
+    return expected

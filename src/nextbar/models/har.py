@@ -1,0 +1,149 @@
+"""HAR on ranges (after Corsi 2009): a linear model of the log of the next return's scale.
+
+Each asset has its own coefficients, by a Student-t likelihood, and its quantiles are those of
+its scaled residuals. Both lean lightly on all assets' together, which serve for a new asset.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from nextbar.data import calendar
+from nextbar.data.distribution import Distribution
+from nextbar.data.panel import MEMORY, observed_returns
+from nextbar.data.returns import Floats
+from nextbar.data.schedule import Schedule
+from nextbar.data.trailing import ewma, lagged, log_ratio, ratio, trailing_mean
+from nextbar.models.common.dataset import Dataset, Rows
+from nextbar.models.common.model import ModelSettings, Prediction, Predictor, Trained, Walk
+from nextbar.models.common.residuals import residual_distribution
+from nextbar.models.common.walk import load_model
+
+# Half-lives in bars.
+_SLOW, _RANGES, _SIZE, _SIGNED = 120, (1, 4, 15), 20, (2, 10)
+_LONG_RUN = 1500  # bars
+_LARGEST_SIZE = 8  # slow sizes that a bar counts for in its hour's mean
+_FREEDOM, _STEPS = 5, 15
+# Ridge penalties, in rows: of all assets' coefficients to zero, and of each asset's to those.
+_POOLED_RIDGE, _OWN_RIDGE = 1.0, 5.0
+_PRIOR_ROWS = 200  # that all assets' residuals count for beside an asset's own
+_OWN_ROWS, _POOLED_ROWS, _FEWEST_ROWS = 20_000, 50_000, 30
+_FARTHEST = 3.0  # the log of the scale over the slow size
+
+
+class Settings(ModelSettings):
+    def shares_horizons(self) -> bool:
+        return True
+
+
+def fit(data: Dataset, settings: Settings) -> Trained:
+    """Arrays are [horizons, 1 + assets, ...], with all assets' together first."""
+    assets = data.bars["asset"].gather(data.starts).to_list()
+    each = [(one.rows("train"), one.bars["horizon"].to_numpy(), one.target) for one in data.each()]
+    volatility = data.bars["volatility"].to_numpy()
+    examples: list[list[tuple[Floats, Floats]]] = [[] for _ in each]
+    for start, stop in data.runs():
+        x, size = _regressors(data.bars[start:stop])
+        for found, (rows, _, target) in zip(examples, each, strict=True):
+            own = rows[slice(*np.searchsorted(rows, [start, stop]))][-_OWN_ROWS:]
+            found.append((x[own - start], target[own] * volatility[own] / size[own - start]))
+    fits = [
+        _fit_horizon(found, float(length[rows].mean()))
+        for found, (rows, length, _) in zip(examples, each, strict=True)
+    ]
+    slopes, knots = (np.array(part) for part in zip(*fits, strict=True))
+    return Trained(settings.model_dump(), {"assets": assets}, {"slopes": slopes, "knots": knots})
+
+
+def load(trained: Trained) -> Predictor:
+    return Predictor(partial(_predict, trained), bar_history=MEMORY + _LONG_RUN)
+
+
+def anchored(data: Dataset, walk: Walk, schedule: Schedule, rows: Rows | None = None) -> Dataset:
+    """With each horizon's `anchor` on `rows`, or on all, from the fit in force at each."""
+    rows = np.arange(len(data)) if rows is None else rows
+    fold, anchors = schedule.fold(data.bars["time"].to_numpy()[rows]), np.zeros((data.horizons, len(data)))
+    for k in np.unique(fold).tolist():
+        own = rows[fold == k]
+        predictions: Sequence[Prediction] = load_model("har", walk[k], data.names).predict(data, own)
+        anchors[:, own] = [one.details["_log_scale"] for one in predictions]
+    first, *further = (
+        bars.with_columns(anchor=pl.Series(anchor) + bars["lift"])
+        for bars, anchor in zip([data.bars, *data.further], anchors, strict=True)
+    )
+    return Dataset(first, data.inputs, data.names, data.starts, tuple(further))
+
+
+def _regressors(bars: pl.DataFrame) -> tuple[Floats, Floats]:
+    """One run's regressors [rows, 16], and the slow mean size of its returns."""
+    ret, true_range = observed_returns(bars), bars["true_range"].to_numpy()
+    size, slow_range = ewma(np.abs(ret), _SLOW), ewma(true_range, _SLOW)
+    size = np.where(size > 0, size, bars["volatility"].to_numpy())
+    time = bars["time"].to_physical().to_numpy()
+    step = calendar.bar_length(time)
+    hour = np.zeros(len(time))
+    if (intraday := step < calendar.DAY).any():  # The time of day is their weekday.
+        usual = calendar.season(np.minimum(np.abs(ret) / lagged(size), _LARGEST_SIZE), time, step)
+        hour = np.where(intraday, np.log(np.maximum(1 + usual, 0.2)), 0)
+    columns = [
+        np.ones(len(time)),
+        *(log_ratio(ewma(true_range, bars), slow_range) for bars in _RANGES),
+        log_ratio(ewma(np.abs(ret), _SIZE), size),
+        *(ratio(ewma(ret, bars), size) for bars in _SIGNED),
+        log_ratio(size, trailing_mean(np.abs(ret), _LONG_RUN)),
+        *(calendar.weekday(time) == np.arange(7)[:, None]),
+        hour,
+    ]
+    return np.nan_to_num(np.column_stack(columns)), size
+
+
+def _fit_horizon(examples: list[tuple[Floats, Floats]], overlap: float) -> tuple[Floats, Floats]:
+    every = max(sum(len(y) for _, y in examples) // _POOLED_ROWS, 1)
+    every += every % 5 == 0 or every % 7 == 0  # or it would keep to one weekday
+    x, y = (np.concatenate([pair[k][::every] for pair in examples]) for k in (0, 1))
+    pooled = _scale_regression(x, y, np.zeros(x.shape[1]), _POOLED_RIDGE * overlap)
+    slopes = [
+        _scale_regression(x, y, pooled, _OWN_RIDGE * overlap)
+        if len(y) >= _FEWEST_ROWS and len(examples) > 1
+        else pooled
+        for x, y in examples
+    ]
+    residuals = [y / np.exp(_log_scale(x, b)) for (x, y), b in zip(examples, slopes, strict=True)]
+    shared = residual_distribution(np.concatenate([r[::every] for r in residuals]), overlap)
+    knots = [residual_distribution(r, overlap, shared, _PRIOR_ROWS).knots[0] for r in residuals]
+    return np.array([pooled, *slopes]), np.array([shared.knots[0], *knots])
+
+
+def _scale_regression(x: Floats, y: Floats, prior: Floats, ridge: float) -> Floats:
+    """Fisher scoring. The information on a t's log scale is the same on every row."""
+    information = 2 * _FREEDOM / (_FREEDOM + 3) * np.einsum("ri,rj->ij", x, x)
+    inverse, slopes = np.linalg.inv(information + ridge * np.eye(len(prior))), prior
+    for _ in range(_STEPS):
+        square = (y / np.exp(_log_scale(x, slopes))) ** 2
+        score = (_FREEDOM + 1) * square / (_FREEDOM + square) - 1
+        slopes = slopes + inverse @ (np.einsum("r,ri->i", score, x) - ridge * (slopes - prior))
+    return slopes
+
+
+def _log_scale(x: Floats, slopes: Floats) -> Floats:
+    return np.clip(np.einsum("ri,i->r", x, slopes), -_FARTHEST, _FARTHEST)
+
+
+def _predict(trained: Trained, data: Dataset, rows: Rows) -> list[Prediction]:
+    places = {asset: k for k, asset in enumerate(trained.state["assets"], 1)}
+    slopes, knots = trained.weights["slopes"], trained.weights["knots"]
+    volatility = data.bars["volatility"].to_numpy()
+    log_scale, place = np.empty((len(slopes), len(rows))), np.empty(len(rows), dtype=int)
+    for start, stop in data.runs():
+        own = slice(*np.searchsorted(rows, [start, stop]))
+        x, size = (part[rows[own] - start] for part in _regressors(data.bars[start:stop]))
+        place[own] = k = places.get(data.bars["asset"][start], 0)
+        log_scale[:, own] = [_log_scale(x, each[k]) for each in slopes]
+        log_scale[:, own] += np.log(size / volatility[rows[own]])
+    predictions = []
+    for shapes, scale in zip(knots, log_scale, strict=True):
+        spread = Distribution.of_knots(shapes[place] * np.exp(scale)[:, None])
+        predictions.append(Prediction(spread.median, spread, {"_log_scale": scale}))
+    return predictions
