@@ -1,9 +1,11 @@
-import copy
+from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file
+from torch.nn import functional
 from torch.testing import assert_close
 
 from benchmarks.plain import PlainXLSTM, xlstm_state
@@ -54,8 +56,7 @@ def test_the_stack_matches_the_xlstm_package_in_outputs_and_gradients(blocks):
     assert_all_close([gradients[name] for name in names], [p.grad for p in parameters], 1e-3)
 
 
-@pytest.mark.parametrize("slstm", [cells.slstm, cells.slstm_torch])
-def test_the_slstm_cell_matches_the_xlstm_package(slstm):
+def test_the_slstm_cell_matches_the_xlstm_package():
     from xlstm.blocks.slstm.src.vanilla import slstm_forward, slstm_pointwise_function_registry
 
     def theirs(inputs, recurrent, bias):
@@ -69,7 +70,7 @@ def test_the_slstm_cell_matches_the_xlstm_package(slstm):
         return states[0, 1:].permute(2, 0, 1).unflatten(0, (2, 3))
 
     tensors = 2 * torch.randn(2, 4, 3, 12, 19), torch.randn(2, 4, 3, 3), torch.randn(2, 4, 3)
-    assert_all_close(with_gradients(slstm, *tensors), with_gradients(theirs, *tensors))
+    assert_all_close(with_gradients(cells.slstm, *tensors), with_gradients(theirs, *tensors))
 
 
 @pytest.mark.parametrize("asked", [1, 12])
@@ -88,28 +89,40 @@ def test_the_mlstm_cell_matches_the_xlstm_package(asked):
     assert_all_close(with_gradients(ours, *tensors), with_gradients(theirs, *tensors))
 
 
-@given(
-    heads=st.integers(1, 3),
-    size=st.integers(1, 5),
-    steps=st.integers(1, 7),
-    batch=st.integers(1, 70),
-    kernel=st.integers(1, 5),
-    blocks=st.integers(1, 2),
-)
-def test_the_kernels_match_the_plain_torch_path(heads, size, steps, batch, kernel, blocks):
-    # Float64 takes the path that a GPU takes. A norm over two units is too ill-conditioned.
+@given(steps=st.integers(1, 7), batch=st.integers(1, 9), taps=st.integers(1, 9))
+def test_the_convolution_and_the_norm_match_torchs_own(steps, batch, taps):
+    def convolution(x, weight, bias):
+        padded = functional.pad(x.permute(2, 0, 1), (taps - 1, 0))
+        mixed = functional.conv1d(padded, weight.unsqueeze(1), bias, groups=len(weight))
+        return functional.silu(mixed).permute(1, 2, 0)
+
+    def norm(x, weight):
+        return functional.layer_norm(x.mT, weight.shape[1:]).mT * weight.unsqueeze(2)
+
     torch.manual_seed(0)
-    compiled = shaken(width=heads * (size + 2), heads=heads, kernel=kernel, blocks=blocks)
-    plain = copy.deepcopy(compiled).double()
-    x = torch.randn(batch, steps, 3)
-    gradients = []
-    for network, windows in ((compiled, x), (plain, x.double())):
-        network(windows).square().mean().backward()
-        gradients.append(torch.cat([p.grad.flatten().float() for p in network.parameters()]))
-    assert_all_close(
-        [gradients[0], *with_gradients(compiled, x)],
-        [gradients[1], *with_gradients(plain, x.double())],
-        2e-3,
+    x = torch.randn(3, steps, batch, dtype=torch.float64)
+    for ours, theirs, shapes in (
+        (cells.conv_silu, convolution, [(3, taps), (3,)]),
+        (cells.layer_norm, norm, [(3, steps)]),
+    ):
+        tensors = x, *(torch.randn(shape, dtype=torch.float64) for shape in shapes)
+        assert_all_close(with_gradients(ours, *tensors), with_gradients(theirs, *tensors), 1e-6)
+
+
+@pytest.mark.parametrize("heads, size, steps, batch", [(1, 1, 1, 1), (1, 3, 2, 1), (2, 2, 5, 2)])
+def test_the_slstms_gradient_matches_finite_differences(heads, size, steps, batch):
+    shapes = (heads, 4, size, steps, batch), (heads, 4, size, size), (heads, 4, size)
+    tensors = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    assert torch.autograd.gradcheck(cells.slstm, tensors)
+
+
+def test_released_weights_give_the_released_outputs():
+    saved = Path(__file__).parents[1] / "released/format_1/networks/forecaster/msnet"
+    network = MSNet(27, width=16, blocks=1, heads=2, kernel=4, attention="msca", dropout=0.1)
+    network.load_state_dict(load_file(saved / "weights.safetensors"))
+    windows = (torch.arange(4 * 24 * 27, dtype=torch.float64) ** 2).sin().float().view(4, 24, 27)
+    assert network.eval()(windows).tolist() == pytest.approx(
+        [0.138563, 0.1631828, -0.1344308, 0.0018916], abs=1e-6
     )
 
 
@@ -118,10 +131,9 @@ def test_gates_stay_finite_over_a_thousand_extreme_steps(scale):
     inputs = scale * torch.randn(1, 4, 2, 1000, 3)
     inputs[..., 0], inputs[..., 1] = scale, -scale
     weights = torch.randn(1, 4, 2, 2), torch.zeros(1, 4, 2)
-    for slstm in (cells.slstm, cells.slstm_torch):
-        hidden, *gradients = with_gradients(slstm, inputs, *weights)
-        assert hidden.abs().max() <= 1 + 1e-6
-        assert all(gradient.isfinite().all() for gradient in gradients)
+    hidden, *gradients = with_gradients(cells.slstm, inputs, *weights)
+    assert hidden.abs().max() <= 1 + 1e-6
+    assert all(gradient.isfinite().all() for gradient in gradients)
     query, key, value = torch.randn(3, 1, 2, 1000, 3)
     for asked in (query, query[:, :, -1:]):
         results = with_gradients(cells.mlstm, asked, key, value, inputs[:, 0, 0], inputs[:, 1, 0])
@@ -168,7 +180,7 @@ def test_every_weight_trains_under_bfloat16(attention, batch):
 
 
 @pytest.mark.parametrize("attention", ATTENTIONS)
-def test_another_device_needs_no_kernel_and_no_cpu_tensor(attention):
+def test_another_device_needs_no_cpu_tensor(attention):
     network = MSNet(3, attention=attention, **SIZES | {"blocks": 2, "dropout": 0.1}).to("meta")
     network(torch.empty(4, 3, 3, device="meta")).sum().backward()
     assert {parameter.grad.device.type for parameter in network.parameters()} == {"meta"}
@@ -192,7 +204,7 @@ def test_it_finds_a_weak_lagged_signal_among_noise():
     for _ in range(5):
         for rows in torch.randperm(5000).split(128):
             optimizer.zero_grad()
-            torch.nn.functional.mse_loss(network(x[rows]), y[rows]).backward()
+            functional.mse_loss(network(x[rows]), y[rows]).backward()
             optimizer.step()
     forecast = network.eval()(x[5000:])
     assert (forecast - signal[5000:]).square().mean() < 0.4 * signal.square().mean()

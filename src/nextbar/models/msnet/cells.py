@@ -1,7 +1,7 @@
 """The sLSTM and mLSTM cells of xLSTM (Beck et al. 2024), with their convolution and norm.
 
-Tensors end in [steps, batch]. Float32 on a CPU goes through the compiled kernels; any other
-device, and float64, through plain torch.
+Tensors end in [steps, batch]. All is plain torch, for any device. Three of the gradients are
+written out, since on tensors this small autograd's bookkeeping costs more than the arithmetic.
 """
 
 import math
@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from nextbar.models.msnet import kernels
+_EPSILON = 1e-5  # added to the variance in a norm
 
 
 def slstm(inputs: Tensor, recurrent: Tensor, bias: Tensor) -> Tensor:
@@ -21,26 +21,7 @@ def slstm(inputs: Tensor, recurrent: Tensor, bias: Tensor) -> Tensor:
     `inputs` [heads, 4, size, steps, batch] is the input's part of the gates i, f, z and o,
     `recurrent` [heads, 4, size, size] the weights on the previous state, `bias` [heads, 4, size].
     """
-    run = _CompiledSLSTM.apply if _compiled(recurrent) else slstm_torch
-    return run(inputs.to(recurrent.dtype), recurrent, bias)
-
-
-def slstm_torch(inputs: Tensor, recurrent: Tensor, bias: Tensor) -> Tensor:
-    """`slstm`, one step at a time."""
-    hidden = cell = normaliser = torch.zeros_like(inputs[:, 0, :, 0])
-    stabiliser = torch.full_like(hidden, -math.inf)
-    states = []
-    for step in (inputs + bias[..., None, None]).unbind(3):
-        i, f, z, o = (step + recurrent @ hidden.unsqueeze(1)).unbind(1)
-        carried = functional.logsigmoid(f) + stabiliser
-        # The stabiliser cancels in cell / normaliser, so it needs no gradient.
-        stabiliser = torch.maximum(carried, i).detach()
-        forget, admit = torch.exp(carried - stabiliser), torch.exp(i - stabiliser)
-        cell = forget * cell + admit * torch.tanh(z)
-        normaliser = forget * normaliser + admit
-        hidden = torch.sigmoid(o) * cell / normaliser
-        states.append(hidden)
-    return torch.stack(states, dim=2)
+    return _SLSTM.apply(inputs.to(recurrent.dtype), recurrent, bias)
 
 
 def mlstm(query: Tensor, key: Tensor, value: Tensor, i: Tensor, f: Tensor) -> Tensor:
@@ -85,86 +66,110 @@ def conv_silu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
     `weight` is [channels, taps], the newest step last.
     """
-    run = _CompiledConv.apply if _compiled(weight) else conv_silu_torch
-    return run(x.to(weight.dtype), weight, bias)
-
-
-def conv_silu_torch(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`conv_silu` in plain torch."""
-    padded = functional.pad(x.permute(2, 0, 1), (weight.shape[1] - 1, 0))
-    mixed = functional.conv1d(padded, weight.unsqueeze(1), bias, groups=len(weight))
-    return functional.silu(mixed).permute(1, 2, 0).contiguous()
+    return functional.silu(_Convolution.apply(x.to(weight.dtype), weight, bias))
 
 
 def layer_norm(x: Tensor, weight: Tensor) -> Tensor:
     """Standardise `x` [groups, size, columns] along its size; scale by `weight` [groups, size]."""
-    x = x.to(weight.dtype)
-    if _compiled(weight):
-        return _CompiledNorm.apply(x, weight)
-    return functional.layer_norm(x.mT, weight.shape[1:], eps=kernels.EPSILON).mT * weight[..., None]
+    return _Norm.apply(x.to(weight.dtype), weight.unsqueeze(2))
 
 
-def _compiled(weight: Tensor) -> bool:
-    return weight.device.type == "cpu" and weight.dtype == torch.float32
+class _SLSTM(torch.autograd.Function):
+    """The stabiliser m is free to choose, and here it is log n, which makes the stabilised
+    normaliser 1: the cell is then a running mean of z, in which the newest has weight `share`.
+    """
 
-
-def _run(kernel: Any, *tensors: Tensor) -> None:
-    kernel(*(tensor.detach().contiguous().numpy() for tensor in tensors))
-
-
-class _CompiledSLSTM(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, recurrent: Tensor, bias: Tensor) -> Tensor:
         heads, _, size, steps, batch = inputs.shape
-        hidden = inputs.new_empty(heads, size, steps, batch)
-        saved, work = inputs.new_empty(5, *hidden.shape), inputs.new_empty(7, size, batch)
-        _run(kernels.slstm_forward, inputs, recurrent, bias, hidden, saved, work)
-        ctx.save_for_backward(recurrent, hidden, saved)
-        return hidden
+        gates = inputs.new_empty(steps, heads, 4, size, batch)
+        torch.add(inputs.movedim(3, 0), bias.unsqueeze(3), out=gates)
+        states = [inputs.new_empty(steps, heads, size, batch) for _ in range(3)]
+        weights = recurrent.flatten(1, 2)
+        hidden = cell = inputs.new_zeros(heads, size, batch)
+        stabiliser = torch.full_like(cell, -math.inf)
+        for step, i, f, z, o, share, new_cell, new_hidden in zip(
+            gates.flatten(2, 3), *gates.unbind(2), *states, strict=True
+        ):
+            step.baddbmm_(weights, hidden)
+            carried = functional.logsigmoid(f).add_(stabiliser)
+            stabiliser = torch.logaddexp(carried, i)
+            torch.sub(i, carried, out=share).sigmoid_()
+            cell = torch.lerp(cell, z.tanh_(), share, out=new_cell)
+            hidden = torch.mul(o.sigmoid_(), cell, out=new_hidden)
+        shares, cells, hiddens = states
+        result = hiddens.movedim(0, 2).contiguous()
+        ctx.save_for_backward(weights, gates, shares, cells, hiddens)
+        return result
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, d_hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        recurrent, hidden, saved = ctx.saved_tensors
-        heads, size, steps, batch = hidden.shape
-        d_inputs = hidden.new_empty(heads, 4, size, steps, batch)
-        work = hidden.new_empty(7, size, batch)
-        _run(kernels.slstm_backward, d_hidden, recurrent, saved, d_inputs, work)
-        d_gates = d_inputs.view(heads, 4 * size, -1)
-        d_recurrent = d_gates[:, :, batch:] @ hidden.flatten(2)[:, :, :-batch].mT
-        return d_inputs, d_recurrent.view_as(recurrent), d_inputs.sum((3, 4))
+    def backward(ctx: Any, d_hiddens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        weights, gates, shares, cells, hiddens = ctx.saved_tensors
+        _, f, z, o = gates.unbind(2)
+        # Each gate's local derivative, for all steps at once. The loop scales it in place.
+        d_gates = torch.empty_like(gates)
+        d_i, d_f, d_z, d_o = d_gates.unbind(2)
+        torch.sub(z, cells, out=d_i)
+        torch.neg(f, out=d_f).sigmoid_()
+        torch.addcmul(shares, shares * z, z, value=-1, out=d_z)
+        torch.addcmul(hiddens, hiddens, o, value=-1, out=d_o)
+        d_steps = d_gates.flatten(2, 3)
+        d_cell, d_stabiliser = torch.zeros_like(cells[0]), torch.zeros_like(cells[0])
+        d_later, back = torch.zeros_like(d_steps[0]), weights.mT.contiguous()
+        by_step = zip(d_hiddens.unbind(2), shares, o, d_steps, d_i, d_f, d_z, d_o, strict=True)
+        for d_read, share, o, d_step, d_i, d_f, d_z, d_o in reversed(list(by_step)):
+            d_hidden = torch.baddbmm(d_read, back, d_later)
+            d_o.mul_(d_hidden)
+            d_z.mul_(d_cell.addcmul_(d_hidden, o))
+            torch.addcmul(d_stabiliser, d_i, d_cell, out=d_i).mul_(share)
+            d_f.mul_(d_stabiliser.sub_(d_i))
+            d_cell.addcmul_(d_cell, share, value=-1)
+            d_later = d_step
+        d_recurrent = (d_steps[1:] @ hiddens[:-1].mT).sum(0).unflatten(1, (4, -1))
+        return d_gates.movedim(0, 3), d_recurrent, d_gates.sum(0).sum(3)
 
 
-class _CompiledConv(torch.autograd.Function):
+class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        out, slope = x.new_empty(x.shape), x.new_empty(x.shape)
-        _run(kernels.conv_forward, x, weight, bias, out, slope)
-        ctx.save_for_backward(x, weight, slope)
-        return out
+        ctx.save_for_backward(x, weight)
+        return _filter(x, weight, ahead=False).add_(bias[:, None, None])
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x, weight, slope = ctx.saved_tensors
-        d_sum, d_x, d_weight = slope * d_out, x.new_zeros(x.shape), x.new_zeros(weight.shape)
-        _run(kernels.conv_backward, d_sum, x, weight, d_x, d_weight)
-        return d_x, d_weight, d_sum.sum((1, 2))
+        x, weight = ctx.saved_tensors
+        steps, d_weight = x.shape[1], torch.zeros_like(weight)
+        for lag in range(min(weight.shape[1], steps)):
+            d_weight[:, -1 - lag] = (d_out[:, lag:] * x[:, : steps - lag]).sum((1, 2))
+        return _filter(d_out, weight, ahead=True), d_weight, d_out.sum((1, 2))
 
 
-class _CompiledNorm(torch.autograd.Function):
+def _filter(x: Tensor, weight: Tensor, *, ahead: bool) -> Tensor:
+    """Each step's weighted sum of itself and the steps behind it, or else those `ahead`."""
+    newest, *older = reversed(weight[..., None, None].unbind(1))
+    out = x * newest
+    for lag, tap in enumerate(older, start=1):
+        early, late = slice(None, -lag), slice(lag, None)
+        target, source = (early, late) if ahead else (late, early)
+        out[:, target].addcmul_(x[:, source], tap)
+    return out
+
+
+class _Norm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
-        out, moments = x.new_empty(x.shape), x.new_zeros(2, len(x), x.shape[2])
-        _run(kernels.norm_forward, x, weight, out, moments)
-        ctx.save_for_backward(x, weight, moments)
-        return out
+        standard = x - x.mean(1, keepdim=True)
+        out = standard * standard
+        inverse_deviation = out.mean(1, keepdim=True).add_(_EPSILON).rsqrt_()
+        ctx.save_for_backward(standard.mul_(inverse_deviation), inverse_deviation, weight)
+        return torch.mul(standard, weight, out=out)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:
-        x, weight, moments = ctx.saved_tensors
-        d_x, d_weight = x.new_empty(x.shape), x.new_empty(weight.shape)
-        sums = torch.zeros_like(moments)
-        _run(kernels.norm_backward, d_out, x, weight, moments, d_x, d_weight, sums)
-        return d_x, d_weight
+        standard, inverse_deviation, weight = ctx.saved_tensors
+        aligned, average = d_out * standard, weight.mT / weight.shape[1]
+        d_x = (d_out * weight).sub_(average @ d_out).addcmul_(standard, average @ aligned, value=-1)
+        return d_x.mul_(inverse_deviation), aligned.sum(2, keepdim=True)
