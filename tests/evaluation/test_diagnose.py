@@ -71,6 +71,32 @@ def test_chaos_stands_out(assets):
     assert measures["sample_entropy"]["value"] < measures["sample_entropy"]["shuffled"]["low"] / 2
 
 
+@pytest.mark.filterwarnings("ignore:pkg_resources")
+@pytest.mark.parametrize("x", [NOISE[:301], logistic_map(301), NOISE[:301].round(2)])
+def test_the_measures_computed_with_scipy_equal_those_of_nolds(x):
+    import nolds
+
+    settings = DiagnoseSettings(pairwise_bars=512, surrogates=2)
+    found = diagnose(bars("a", x), settings)["assets"]["a"]["measures"]
+    scales = {"nvals": [8, 12, 19, 30, 47, 75], "overlap": False, "fit_exp": "poly"}
+    radii = x.std() * np.geomspace(0.3, 1, 6)
+    expected = {
+        "dfa": nolds.dfa(x, **scales),
+        "volatility_dfa": nolds.dfa(np.abs(x - x.mean()), **scales),
+        "sample_entropy": nolds.sampen(x),
+        "correlation_dimension": nolds.corr_dim(x, 3, rvals=radii, fit="poly"),
+    }
+    assert {name: found[name]["value"] for name in expected} == pytest.approx(expected, abs=1e-4)
+
+
+def test_numba_still_compiles_afterwards(assets):
+    import numba
+    from pyts.utils import windowed_view
+
+    assert not numba.config.DISABLE_JIT
+    assert windowed_view([[1.0, 2.0, 3.0]], 2).tolist() == [[[1, 2], [2, 3]]]
+
+
 def test_the_recurrence_plot_decodes(assets):
     plot = assets["noise"]["recurrence"]
     found = [[bit == "1" for bit in f"{int(row, 16):0{plot['size']}b}"] for row in plot["rows"]]
@@ -100,6 +126,12 @@ def test_too_little_to_measure_gives_nulls(assets, asset):
 def test_a_price_that_has_stopped_moving_has_no_pairwise_measures(assets):
     assert assets["idle"]["measures"]["lyapunov"]["value"] is None
     assert assets["idle"]["measures"]["dfa"]["value"] is not None
+
+
+def test_a_jump_between_two_segments_leaves_no_rounding_in_the_dfa_exponent():
+    jump = np.where(np.arange(600) == 450, 0.5, 0.0)  # 450 is a multiple of the scales 9, 15, 150
+    found = diagnose(bars("jump", jump), SETTINGS)["assets"]["jump"]["measures"]
+    assert 0 < found["dfa"]["value"] < 1
 
 
 def test_figures_depend_on_the_assets_own_observed_bars_alone(assets):

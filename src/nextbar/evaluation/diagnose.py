@@ -25,6 +25,8 @@ MIN_RETURNS = 128
 _ASSETS_A_TASK = 8
 _SEGMENT = 64
 _DIMENSION, _THRESHOLD = 3, 0.8
+_RADII = np.geomspace(0.3, 1.0, 6)  # for the correlation dimension, in standard deviations
+_ENTROPY_TOLERANCE = 0.1164 * (0.5627 * np.log(2) + 1.3334)  # nolds' default: about 0.2 of them
 _PLOT_STATES = 80
 _SSA_BARS, _SSA_LAG, _SSA_STRIDE = 256, 50, 3
 
@@ -32,7 +34,7 @@ _SSA_BARS, _SSA_LAG, _SSA_STRIDE = 256, 50, 3
 class DiagnoseSettings(Section):
     bars: int = Field(2048, ge=MIN_RETURNS, le=65_536)
     # For the measures that compare all pairs of states, whose cost is quadratic.
-    pairwise_bars: int = Field(512, ge=MIN_RETURNS, le=4096)
+    pairwise_bars: int = Field(256, ge=MIN_RETURNS, le=4096)
     surrogates: int = Field(9, ge=2, le=999)
     seed: int = Field(0, ge=0)
 
@@ -78,20 +80,31 @@ def diagnose(panel: pl.DataFrame, settings: DiagnoseSettings) -> dict[str, Any]:
     tasks = [returns[at : at + _ASSETS_A_TASK] for at in range(0, len(returns), _ASSETS_A_TASK)]
     batches = parallel_map(functools.partial(_describe_all, settings), tasks)
     described = [entry for batch in track(batches, "diagnose", len(tasks)) for entry in batch]
-    # pyts is slow to import, so it stays out of the workers. Its BLAS must be loaded before
-    # the limit is set.
-    from pyts.decomposition import SingularSpectrumAnalysis
-
+    analysis = _import_ssa()  # first, as the limit reaches only a BLAS that is loaded
     with threadpool_limits(1):
         entries = {
             bars["asset"][0]: {
                 "asset_class": bars["asset_class"][0],
                 **entry,
-                "ssa": _decompose(bars.tail(_SSA_BARS), SingularSpectrumAnalysis),
+                "ssa": _decompose(bars.tail(_SSA_BARS), analysis),
             }
             for bars, entry in zip(assets, described, strict=True)
         }
     return {"surrogates": settings.surrogates, "assets": entries}
+
+
+def _import_ssa() -> Any:
+    """pyts's SSA, left uncompiled: its import would compile for 4 s, to save 6 ms an asset."""
+    import numba
+    import pyts.utils  # noqa: F401 - other parts of pyts need these kernels compiled
+
+    before = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+    numba.config.DISABLE_JIT = True  # type: ignore[attr-defined]
+    try:
+        from pyts.decomposition import SingularSpectrumAnalysis
+    finally:
+        numba.config.DISABLE_JIT = before  # type: ignore[attr-defined]
+    return SingularSpectrumAnalysis
 
 
 def _describe_all(
@@ -136,10 +149,43 @@ def _is_flat(x: Floats) -> bool:
 def _scaling(x: Floats) -> dict[str, float]:
     import nolds
 
-    # nolds fits each segment in Python: its default, from 4 points with overlap, is too slow.
+    hurst = nolds.hurst_rs(x, fit="poly")
+    return {"hurst": hurst, "dfa": _dfa(x), "volatility_dfa": _dfa(np.abs(x))}
+
+
+def _dfa(x: Floats) -> float:
+    """The exponent of detrended fluctuation analysis, at six scales, without overlap."""
+    from scipy import signal
+
     sizes = np.geomspace(max(len(x) // 64, 8), len(x) // 4, 6).astype(int)
-    dfa = functools.partial(nolds.dfa, nvals=sizes, overlap=False, fit_exp="poly")
-    return {"hurst": nolds.hurst_rs(x, fit="poly"), "dfa": dfa(x), "volatility_dfa": dfa(np.abs(x))}
+    walk = np.cumsum(x - x.mean())
+    segments = (walk[: len(x) - len(x) % size].reshape(-1, size) for size in sizes)
+    return _exponent(sizes, np.array([signal.detrend(rows).std() for rows in segments]))
+
+
+def _exponent(scales: np.ndarray, values: np.ndarray) -> float:
+    """The slope on a log-log plot, without the values that are zero but for rounding."""
+    kept = values > 1e-9
+    return np.polyfit(np.log(scales[kept]), np.log(values[kept]), 1)[0] if kept.any() else np.nan
+
+
+def _sample_entropy(x: Floats) -> float:
+    """−log of the chance that two stretches that match for two bars match for a third."""
+    from scipy.spatial.distance import pdist
+
+    stretches, tolerance = sliding_window_view(x, 3), _ENTROPY_TOLERANCE * x.std(ddof=1)
+    two, three = ((pdist(stretches[:, :bars], "chebyshev") < tolerance).sum() for bars in (2, 3))
+    return np.log(two / three)
+
+
+def _correlation_dimension(x: Floats) -> float:
+    """Grassberger and Procaccia's exponent. As in nolds, each state is also its own neighbour."""
+    from scipy.spatial.distance import pdist
+
+    states = sliding_window_view(x, _DIMENSION)
+    distances = pdist(states) / x.std()
+    pairs = np.array([np.count_nonzero(distances <= radius) for radius in _RADII])
+    return _exponent(_RADII, len(states) + 2 * pairs)
 
 
 def _pairwise(x: Floats) -> dict[str, float]:
@@ -151,9 +197,9 @@ def _pairwise(x: Floats) -> dict[str, float]:
     if _is_flat(x):
         return dict.fromkeys(names, np.nan)
     values = (
-        nolds.sampen(x),
+        _sample_entropy(x),
         nolds.lyap_r(x, _DIMENSION, lag=1, min_tsep=10, trajectory_len=6, fit="poly"),
-        nolds.corr_dim(x, _DIMENSION, rvals=x.std() * np.geomspace(0.3, 1.0, 6), fit="poly"),
+        _correlation_dimension(x),
         rolling_rqa(x, len(x), _DIMENSION, threshold=_THRESHOLD)["det"][-1],
     )
     return dict(zip(names, values, strict=True))
