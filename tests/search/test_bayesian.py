@@ -1,7 +1,7 @@
 import math
 
+import numpy as np
 import pytest
-import torch
 
 from nextbar.search.bayesian import gaussian_process_search
 from nextbar.search.space import Choice, FloatRange, IntRange, LogRange, Space
@@ -31,12 +31,39 @@ def test_eight_trials_are_enough_to_follow_the_objective(centre):
     assert min(trial.value for trial in found) < 0.04**2
 
 
+def test_it_finds_a_minimum_of_branins_function():
+    class Plane(Space):
+        a: FloatRange = FloatRange(low=-5, high=10)
+        b: FloatRange = FloatRange(low=0, high=15)
+
+    def branin(a, b):
+        valley = b - 5.1 * (a / 2 / math.pi) ** 2 + 5 * a / math.pi - 6
+        return valley**2 + 10 * (1 - 1 / (8 * math.pi)) * math.cos(a) + 10
+
+    found = gaussian_process_search(
+        lambda points: [branin(**point) for point in points], Plane(), trials=24, batch=2, seed=0
+    )
+    assert min(trial.value for trial in found) == pytest.approx(0.3979, abs=0.1)
+
+
+def test_no_guided_trial_repeats_another_while_points_are_left():
+    class Grid(Space):
+        width: IntRange = IntRange(low=1, high=4)
+        kind: Choice = Choice(options=("a", "b"))
+
+    found = gaussian_process_search(
+        lambda points: [point["width"] for point in points], Grid(), trials=8, batch=2, seed=0
+    )
+    points = [trial.params for trial in found]
+    assert not any(points[at] in points[:at] for at in range(2, 8))
+
+
 def test_a_search_is_batched_repeatable_and_quiet(capfd):
     start = {"x": 0.1, "width": 32, "layers": 1, "rate": 0.003, "kind": "b"}
     sizes = []
 
-    def search(torch_seed):
-        torch.manual_seed(torch_seed)
+    def search(global_seed):
+        np.random.seed(global_seed)
         return gaussian_process_search(
             lambda p: sizes.append(len(p)) or bowl(p),
             Mixed(),

@@ -1,23 +1,26 @@
-"""Bayesian optimisation with a Gaussian process and log expected improvement, from optuna."""
+"""Bayesian optimisation with scikit-learn's Gaussian process and expected improvement."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from numpy.typing import NDArray
+from scipy import optimize, stats
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from threadpoolctl import threadpool_limits
 
-from nextbar.search.space import Choice, Dimension, IntRange, LogRange, Space
+from nextbar.search.space import Choice, Space
 
 Params = dict[str, Any]
+Array = NDArray[np.float64]
+
+_CANDIDATES = 256  # of each kind: from anywhere, and from near the best point
+_STEPS = (0.01, 0.5)  # the range of a near candidate's deviation, in the unit cube
+_NOISE = 1e-3  # the prior median of the noise's share of the scores' variance
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def gaussian_process_search(
         count = min(batch, trials - len(history))
         guided = len(history) >= warm_up and any(math.isfinite(past.value) for past in history)
         if guided:
-            points = _propose(space, history, count, int(rng.integers(2**31)))
+            points = _propose(space, history, count, rng)
         else:
             points = [space.decode(row) for row in rng.random((count, len(space.dimensions)))]
             if start is not None and not history:
@@ -66,38 +69,70 @@ def gaussian_process_search(
     return history
 
 
-def _propose(space: Space, history: list[Trial], count: int, seed: int) -> list[Params]:
-    """The next points. The study is made anew, as a failure's stand-in value can change."""
-    distributions = {name: _distribution(axis) for name, axis in space.dimensions.items()}
+def _propose(
+    space: Space, history: list[Trial], count: int, rng: np.random.Generator
+) -> list[Params]:
+    """The `count` candidates with the greatest expected improvement, chosen one by one."""
+    values = np.array([past.value for past in history])
     # A failure counts as the worst value seen, which steers the search away from it.
-    worst = max(past.value for past in history if math.isfinite(past.value))
-    with _quiet():
-        sampler = optuna.samplers.GPSampler(seed=seed, n_startup_trials=0)
-        study = optuna.create_study(direction="minimize", sampler=sampler)
-        study.add_trials(
-            optuna.trial.create_trial(
-                params=past.params, distributions=distributions, value=min(past.value, worst)
+    y = np.minimum(values, values[np.isfinite(values)].max())
+    y = (y - y.mean()) / (y.std() or 1.0)
+    points = [past.params for past in history]
+    candidates = _candidates(space, points[int(y.argmin())], rng)
+    x, pool = _coordinates(space, points), _coordinates(space, candidates)
+    with threadpool_limits(1):
+        kernel = _fit_kernel(x, y)
+        for _ in range(count):
+            process = GaussianProcessRegressor(
+                kernel.k1, alpha=kernel.k2.noise_level, optimizer=None
             )
-            for past in history
-        )
-        # The sampler allows for points asked for and not yet scored, so a batch spreads out.
-        asked = [study.ask(distributions).params for _ in range(count)]
-    return [space.decode(space.encode(params)) for params in asked]
+            mean, deviation = process.fit(x, y).predict(pool, return_std=True)
+            z = (y.min() - mean) / deviation
+            improvement = deviation * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
+            improvement[[point in points for point in candidates]] = -np.inf
+            best = int(improvement.argmax())
+            points.append(candidates[best])
+            # Taking its forecast for its score spreads a batch out (the kriging believer).
+            x, y = np.vstack([x, pool[best]]), np.append(y, mean[best])
+    return points[-count:]
 
 
-def _distribution(dimension: Dimension) -> BaseDistribution:
-    if isinstance(dimension, Choice):
-        return CategoricalDistribution(dimension.options)
-    if isinstance(dimension, IntRange):
-        return IntDistribution(dimension.low, dimension.high)
-    return FloatDistribution(dimension.low, dimension.high, log=isinstance(dimension, LogRange))
+def _candidates(space: Space, best: Params, rng: np.random.Generator) -> list[Params]:
+    shape = (_CANDIDATES, len(space.dimensions))
+    steps = np.geomspace(*_STEPS, _CANDIDATES)[:, None] * rng.standard_normal(shape)
+    return [space.decode(row) for row in np.vstack([rng.random(shape), space.encode(best) + steps])]
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(verbosity)
+def _coordinates(space: Space, points: list[Params]) -> Array:
+    """The points in the unit cube, but with a column for each option of a choice."""
+    shares = np.array([space.encode(point) for point in points]).T
+    return np.column_stack(
+        [
+            np.equal.outer(share, [axis.encode(option) for option in axis.options]) / math.sqrt(2)
+            if isinstance(axis, Choice)
+            else share
+            for axis, share in zip(space.dimensions.values(), shares, strict=True)
+        ]
+    )
+
+
+def _fit_kernel(x: Array, y: Array) -> kernels.Sum:
+    """A Matérn 5/2 kernel with a length for each column, plus noise, at the posterior's mode.
+
+    A few trials cannot settle so many parameters, so each has a log-normal prior. The lengths'
+    median grows with the root of the dimension (Hvarfner et al. 2024).
+    """
+
+    def posterior_mode(loss: Callable, median: Array, bounds: Array) -> tuple[Array, float]:
+        def penalised(theta: Array) -> tuple[float, Array]:
+            value, gradient = loss(theta)
+            return value + ((theta - median) ** 2).sum() / 2, gradient + theta - median
+
+        found = optimize.minimize(penalised, median, jac=True, bounds=bounds)
+        return found.x, found.fun
+
+    lengths = np.full(x.shape[1], math.sqrt(x.shape[1]) / 2)
+    kernel = 1.0 * kernels.Matern(lengths, nu=2.5) + kernels.WhiteKernel(_NOISE)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # of a parameter at its bound
+        return GaussianProcessRegressor(kernel, optimizer=posterior_mode).fit(x, y).kernel_
