@@ -7,11 +7,21 @@ that about as much as a new seed would, which is what these tolerances allow for
 import json
 import sys
 
-TOLERANCES = {"mae_ratio": 0.005, "pinball_ratio": 0.01, "var95_rate": 0.01, "var99_rate": 0.005}
+TOLERANCES = {
+    "mae_ratio": 0.005,
+    "pinball_ratio": 0.01,
+    "pinball_ratio_har": 0.01,
+    "var95_rate": 0.01,
+    "var99_rate": 0.005,
+    "var99_upper_rate": 0.005,
+}
+# At a further horizon (`metric@horizon`) forecasts overlap, and there is less to average over.
+FURTHER = 2
 
 faults = []
 for key, change in json.load(sys.stdin).get("reports/metrics.json", {}).items():
-    tolerance = TOLERANCES.get(key.rpartition(".")[2])
+    metric, further, _ = key.rpartition(".")[2].partition("@")
+    tolerance = TOLERANCES.get(metric, 0) * (FURTHER if further else 1)
     # A figure that one side lacks has no `diff`.
     if tolerance and abs(change.get("diff", float("inf"))) > tolerance:
         faults.append(f"{key}: {change['old']} became {change['new']}; {tolerance} is allowed")

@@ -6,16 +6,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nextbar.evaluation import backtest
-from nextbar.evaluation.origins import gather_origins
-from tests.evaluation.synthetic import bars, forecasts, walk
+from nextbar.evaluation.fills import fill_prices
+from tests.evaluation.synthetic import bars, forecast, walk
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def market_of(panel):
-    return backtest.open_market(
-        gather_origins(forecasts(panel).lazy(), panel.drop("actual").lazy())
-    )
+def market_of(panel, horizon=1, every=1):
+    tested = forecast(panel, "a", horizon).filter(split="test").gather_every(every)
+    return backtest.open_market(tested, fill_prices(panel.lazy()).collect())
 
 
 def equity(panel, position, cost_bps=0):
@@ -47,13 +46,26 @@ def test_worked_example_to_the_cent():
 def test_the_move_before_the_first_possible_trade_is_not_earned():
     close = [100, 120, 120, 120]
     assert equity(bars("gap", close, open=close), [1, 0, 0])[-1] == 1
-    assert equity(bars("no opens", close), [1, 0, 0])[-1] == 1
     assert equity(bars("a", close, open=[100.0, 100, 120, 120]), [1, 0, 0])[-1] == 1.2
 
 
 def test_a_position_is_held_across_a_filled_bar_and_never_traded_on_it():
     panel = bars("a", [90, 100, 150, 200, 220, 230], filled=[False, False, True, *[False] * 3])
-    assert equity(panel, [1, 0, 0])[-1] == pytest.approx(2.2)
+    assert equity(panel, [0, 1, 0, 0]) == pytest.approx([1, 1, 2, 2, 2])
+
+
+def test_a_false_origin_is_not_traded():
+    panel = bars("a", [100, 110, 120, 130, 140])
+    tested = forecast(panel, "a").head(4)
+    retracted = panel.with_columns(filled=pl.col("close") == 120)
+    market = backtest.open_market(tested, fill_prices(retracted.lazy()).collect())
+    assert backtest.trade(market, np.array([1.0, 1, -1, 1]), 0).equity[-1] == pytest.approx(1.4)
+
+
+def test_a_position_ends_at_its_target_but_buy_and_hold_stays_in():
+    market = market_of(bars("a", [100, 110, 120, 60, 80, 88, 96]), horizon=2, every=4)
+    assert backtest.trade(market, np.ones(2), 0).equity == pytest.approx([1, 1.2, 1.44])
+    assert backtest.buy_and_hold(market, 0).equity[-1] == pytest.approx(0.96)
 
 
 def test_a_split_changes_nothing():
@@ -65,10 +77,10 @@ def test_a_split_changes_nothing():
 
 
 def test_negative_prices():
-    panel = bars("wti", [20, 20, -40, 10, 30], unit=[None, None, 50.0, 50.0, 50.0])
+    panel = bars("wti", [20, -40, 10, 30, 30], unit=[None, 50.0, 50.0, 50.0, 50.0])
     assert equity(panel, [1, 1, 1, 1]) == pytest.approx([1, -2, 0.5, 1.5, 1.5])
-    # Buying at -40 gains from the rise, on a stake of 40 for each share.
-    assert equity(panel, [0, 1, 0, 0])[-1] == pytest.approx(1 + 50 / 40)
+    # Buying at -40 gains from the rise, on a stake of 50 for each share.
+    assert equity(panel, [0, 1, 0, 0])[-1] == pytest.approx(1 + 50 / 50)
     # Near zero the stake is the series' unit, or the leverage would have no bound.
     assert equity(panel, [0, 0, 1, 0])[-1] == pytest.approx(1 + 20 / 50)
     # Selling at -40 ruins the account, and a debt is not traded.
@@ -77,7 +89,7 @@ def test_negative_prices():
 
 def test_buy_and_hold_is_the_mean_of_the_assets_growth():
     panel = pl.concat([bars("a", [9, 10, 12, 20]), bars("b", [5, 4, 3, 5, 1, 2])])
-    assert equity(panel, np.ones(8))[-1] == pytest.approx((20 / 10 + 2 / 4) / 2)
+    assert equity(panel, np.ones(8))[-1] == pytest.approx((20 / 9 + 2 / 5) / 2)
 
 
 @given(st.lists(st.sampled_from([-1, 0, 1]), min_size=1, max_size=30), st.floats(0, 0.01))
@@ -89,7 +101,8 @@ def test_account_matches_a_ledger_of_cash_and_shares(position, cost):
             cash += shares * now - cost * abs(shares) * now
             shares, held = wanted * cash / now, wanted
             cash -= shares * now + cost * abs(shares) * now
-    value, _ = backtest.account(np.array(position, float), price[:-1], price[1:], price[:-1], cost)
+    prices, expires = (price[:-1], price[1:], price[:-1]), np.zeros(len(position), bool)
+    value, _ = backtest.account(np.array(position, float), *prices, expires, cost)
     assert value[-1] == pytest.approx(cash)
 
 
@@ -97,7 +110,9 @@ def test_deflated_sharpe_follows_the_published_formula():
     rng = np.random.default_rng(0)
     sharpes = rng.normal(size=100)
     # The expected maximum of 100 standard normals is 2.508.
-    assert backtest.luck(sharpes / sharpes.std(ddof=1)) == pytest.approx(2.508, rel=0.02)
+    assert backtest.expected_maximum_sharpe(sharpes / sharpes.std(ddof=1)) == pytest.approx(
+        2.508, rel=0.02
+    )
     returns = 1.1 - rng.exponential(size=500)
     sharpe = returns.mean() / returns.std()
     skew, kurtosis = stats.skew(returns), stats.kurtosis(returns, fisher=False)

@@ -27,14 +27,42 @@ def test_independence_is_the_g_test_of_the_transition_table():
 def test_basel_zones():
     zones = [risk.traffic_light(breaches(count, 250)) for count in range(12)]
     assert zones == ["green"] * 5 + ["yellow"] * 5 + ["red"] * 2
-    assert risk.traffic_light(breaches(50, 300)) == risk.traffic_light(breaches(0, 3)) == "green"
+    assert risk.traffic_light(breaches(50, 300)) == "green"
+    assert risk.traffic_light(breaches(0, 249)) is None
 
 
-def test_shortfall_is_a_one_sided_t_test():
-    residuals = np.array([-0.9, 0.2, -1.4, -0.3, 0.1])
+def test_shortfall_matches_a_plain_bootstrap_of_the_t_statistic():
+    residuals = 0.8 - np.random.default_rng(0).exponential(size=30)
+    draws = np.random.default_rng(1).choice(residuals - residuals.mean(), (20_000, 30))
+    statistics = stats.ttest_1samp(draws, 0, axis=1).statistic
+    expected = np.mean(statistics <= stats.ttest_1samp(residuals, 0).statistic)
+    assert risk.shortfall_p(residuals, 20_000) == pytest.approx(expected, abs=0.005)
+    assert np.isnan(risk.shortfall_p(residuals[:4])) and np.isnan(risk.shortfall_p(np.ones(9)))
+
+
+def test_shortfall_keeps_its_size_on_skewed_residuals_where_a_t_test_does_not():
+    samples = 1 - np.random.default_rng(0).exponential(size=(1500, 20))
+    ours = np.mean([risk.shortfall_p(sample, 200) < 0.05 for sample in samples])
+    student = np.mean(stats.ttest_1samp(samples, 0, axis=1, alternative="less").pvalue < 0.05)
+    assert student < 0.025 < ours < 0.065
+
+
+def test_shortfall_on_very_many_breaches_is_the_t_test():
+    residuals = np.random.default_rng(0).normal(size=2001)
     expected = stats.ttest_1samp(residuals, 0, alternative="less").pvalue
     assert risk.shortfall_p(residuals) == pytest.approx(expected)
-    assert np.isnan(risk.shortfall_p(residuals[:2]))
+
+
+def test_series_tested_together_get_what_each_gets_alone():
+    x = np.random.default_rng(0).normal(size=1200)
+    x[299:301] = -3
+    tails = {95: risk.Tail(0.05, x < -1.645, x, np.full(1200, -2.0627))}
+    chains = np.split(np.arange(1200), [300, 349, 399, 800])
+    together = risk.risk_tests_of_each(tails, chains, 1000, 0)
+    assert np.isnan(together["kupiec95_p"]).tolist() == [False, True, False, False, False]
+    for k, chain in enumerate(chains):
+        alone = risk.risk_tests(tails, chain)
+        assert {name: together[name][k] for name in alone} == pytest.approx(alone, nan_ok=True)
 
 
 def test_shortfall_catches_a_fat_tail_behind_a_right_var():
@@ -45,7 +73,7 @@ def test_shortfall_catches_a_fat_tail_behind_a_right_var():
         risk.risk_tests({95: risk.Tail(0.05, x < var, x, shortfall)}, np.arange(5000))
         for x in (rng.normal(size=5000), fat)
     ]
-    assert found[0]["es95_p"] > 0.05 and found[1]["es95_p"] < 1e-4
+    assert found[0]["es95_p"] > 0.05 and found[1]["es95_p"] < 1e-3
     assert found[1]["kupiec95_p"] > 0.05
 
 

@@ -1,24 +1,16 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import signal, stats
-from statsmodels.stats.multitest import multipletests
 
 from nextbar.evaluation import significance
-from nextbar.evaluation.origins import gather_origins
 from nextbar.evaluation.settings import EvaluateSettings
-from tests.evaluation.synthetic import bars, forecasts, walk
+from tests.evaluation.synthetic import bars, origins_of, walk
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 QUICK = EvaluateSettings(resamples=200)
 ASSETS, ROWS = 5, 600
-
-
-def origins_of(panel):
-    return gather_origins(forecasts(panel).lazy(), panel.drop("actual").lazy())
 
 
 def together(rng, horizon):
@@ -29,8 +21,8 @@ def together(rng, horizon):
 
 @pytest.mark.parametrize("horizon", [1, 5, 20])
 def test_size_on_equal_forecasts_and_power_on_a_planted_signal(horizon):
-    panel = pl.concat(bars(str(k), walk(ROWS + horizon), horizon=horizon) for k in range(ASSETS))
-    origins, rng = origins_of(panel), np.random.default_rng(horizon)
+    panel = pl.concat(bars(str(k), walk(ROWS + horizon)) for k in range(ASSETS))
+    origins, rng = origins_of(panel, horizon), np.random.default_rng(horizon)
     clock = significance.shared_clock(origins)
     assert clock.overlap == horizon
 
@@ -60,10 +52,9 @@ def test_diebold_mariano_matches_the_cosine_formula():
     assert significance.diebold_mariano(difference, 1) == pytest.approx(expected)
 
 
-@given(st.lists(st.floats(0, 1), min_size=1, max_size=9))
-def test_holm_matches_statsmodels(p_values):
-    expected = multipletests(p_values, method="holm")[1]
-    assert significance.holm(np.array(p_values)) == pytest.approx(expected)
+def test_holm_by_hand():
+    assert significance.holm(np.array([0.04, 0.01, 0.03])) == pytest.approx([0.06, 0.03, 0.06])
+    assert len(significance.holm(np.array([]))) == 0
 
 
 def test_copies_of_a_model_change_nothing():

@@ -1,18 +1,19 @@
-"""Trade the sign of each forecast, at the first price after the bar that it was made from.
+"""Trade the sign of each forecast, at the prices that `fills` gives.
 
-Each asset has an equal account of its own. An order stakes the whole account, and the shares
-are then held until the sign changes. Prices are split-adjusted levels.
+Each asset has an equal account of its own. An order stakes the whole account, and the shares are
+held until a newer forecast has another sign, or the newest one reaches its target. Prices are
+split-adjusted levels.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 from scipy import special
 
 from nextbar.data.returns import Floats
-from nextbar.evaluation.origins import Figures, Indices, Origins, share
+from nextbar.evaluation.origins import Figures, Flags, Indices, asset_slices, share
 
 BUY_AND_HOLD = "buy_and_hold"
 
@@ -24,12 +25,16 @@ _YEAR = np.timedelta64(31_557_600, "s")
 class Market:
     """Where each test row's order is filled, and where its position is next valued."""
 
+    # The test rows that can be traded: all but those whose own price proved false.
+    rows: Indices
     assets: list[slice]
     entry: Floats
     exit: Floats
     # The money set aside for one share: its price, unless prices are near or below zero.
     stake: Floats
-    # The times of all assets' trades, after the first origin's; `tick` indexes the trades.
+    # Where a forecast reaches its target before there is a newer one.
+    expires: Flags
+    # The first origin, then each bar at which a position is valued; `tick` indexes the latter.
     times: np.ndarray
     tick: Indices
 
@@ -42,32 +47,63 @@ class Run:
     traded: float
 
 
-def open_market(origins: Origins) -> Market:
-    entry, unit = origins["trade_level"], origins["unit"]
-    assets = list(origins.assets.values())
-    last = [rows.stop - 1 for rows in assets]
-    exit_ = np.roll(entry, -1)
-    exit_[last] = origins["next_level"][last]
-    usual = np.where(np.isnan(unit), origins["close"], unit) * origins["factor"]
-    stake = np.where(np.isnan(unit) & (entry > 0), entry, np.maximum(np.abs(entry), usual))
-    times, tick = np.unique(origins["trade_time"], return_inverse=True)
-    return Market(assets, entry, exit_, stake, np.append(origins["time"].min(), times), tick)
+def open_market(tested: pl.DataFrame, fills: pl.DataFrame) -> Market:
+    """The market for one horizon's test rows, from `fills.fill_prices`.
+
+    A row whose target turns out to be missing is traded too, as nobody knew that at its origin.
+    """
+    fills = fills.with_row_index("bar")
+    targets = fills.select("asset", "time", target_bar="bar")
+    bar, following = pl.col("bar"), pl.col("bar").shift(-1).over("asset")
+    last_bar = fills.group_by("asset").agg(last_bar=bar.max())
+    orders = (
+        tested.select("asset", "time", "target_time")
+        .with_row_index("row")
+        .join(fills, on=["asset", "time"], maintain_order="left")
+        .join(last_bar, on="asset", maintain_order="left")
+        .with_columns(pl.col("target_time").fill_null(pl.col("time")))
+        .join_asof(
+            targets.rename({"time": "target_time"}),
+            on="target_time",
+            by="asset",
+            strategy="forward",
+            check_sortedness=False,
+        )
+        .with_columns(target_bar=pl.max_horizontal("target_bar", bar + 1))
+        .with_columns(end=pl.min_horizontal("target_bar", following, "last_bar"))
+        .with_columns(expires=pl.col("end").ne_missing(following))
+    )
+    entry, usual = orders["fill"].to_numpy(), orders["usual"].to_numpy()
+    plain = ~orders["near_zero"].to_numpy() & (entry > 0)
+    ends = fills.select("time", "fill")[orders["end"]]
+    times, tick = np.unique(ends["time"].to_numpy(), return_inverse=True)
+    return Market(
+        rows=orders["row"].to_numpy().astype(np.intp),
+        assets=list(asset_slices(orders["asset"]).values()),
+        entry=entry,
+        exit=ends["fill"].to_numpy(),
+        stake=np.where(plain, entry, np.maximum(np.abs(entry), usual)),
+        expires=orders["expires"].to_numpy(),
+        times=np.append(orders["time"].to_numpy().min(), times),
+        tick=tick,
+    )
 
 
 def positions(forecast: Floats, close: Floats) -> Floats:
     """Long above the close, short below it, and out where they differ by rounding alone."""
-    return np.sign(forecast - close) * ~np.isclose(forecast, close, rtol=1e-9, atol=0)
+    side = np.sign(np.nan_to_num(forecast - close))
+    return side * ~np.isclose(forecast, close, rtol=1e-9, atol=0)
 
 
 def account(
-    position: Floats, entry: Floats, exit_: Floats, stake: Floats, cost: float
+    position: Floats, entry: Floats, exit_: Floats, stake: Floats, expires: Flags, cost: float
 ) -> tuple[Floats, float]:
     """One account's value after each row, from 1, and how many times over it was traded.
 
     `cost` is paid on the value of the shares at both ends of a trade. An account that closes a
     trade with nothing left keeps its debt and trades no more.
     """
-    opens = np.append(True, position[1:] != position[:-1])
+    opens = np.append(True, (position[1:] != position[:-1]) | expires[:-1])
     closes = np.append(opens[1:], True)
     trade = np.cumsum(opens) - 1
     paid, shares = entry[opens][trade], position / stake[opens][trade]
@@ -81,14 +117,24 @@ def account(
 
 def trade(market: Market, position: Floats, cost_bps: float) -> Run:
     """Run every asset's account on `position`: -1, 0 or 1 for each test row."""
+    position = position[market.rows]
     gain, traded = np.empty(len(position)), 0.0
     for rows in market.assets:
         prices = market.entry[rows], market.exit[rows], market.stake[rows]
-        value, turns = account(position[rows], *prices, cost_bps / 1e4)
+        value, turns = account(position[rows], *prices, market.expires[rows], cost_bps / 1e4)
         gain[rows] = np.diff(value, prepend=1.0)
         traded += turns
     equity = 1 + np.cumsum(np.bincount(market.tick, gain)) / len(market.assets)
     return Run(np.append(1.0, equity), traded / len(market.assets))
+
+
+def buy_and_hold(market: Market, cost_bps: float) -> Run:
+    """Buy at each asset's first fill and sell at its last, whatever was forecast between."""
+    exit_ = np.roll(market.entry, -1)
+    last = [rows.stop - 1 for rows in market.assets]
+    exit_[last] = market.exit[last]
+    held = replace(market, exit=exit_, expires=np.zeros_like(market.expires))
+    return trade(held, np.ones(market.rows[-1] + 1), cost_bps)
 
 
 def _returns(equity: Floats) -> Floats:
@@ -102,7 +148,7 @@ def _sharpe(returns: Floats) -> float:
     return float(returns.mean() / spread) if spread > 1e-14 else 0.0
 
 
-def luck(sharpes: Floats) -> float:
+def expected_maximum_sharpe(sharpes: Floats) -> float:
     """The best Sharpe ratio to expect from so many rules without skill (Bailey and López de
     Prado 2014)."""
     tried, gamma = len(sharpes), np.euler_gamma
@@ -112,14 +158,14 @@ def luck(sharpes: Floats) -> float:
     return float(sharpes.std(ddof=1) * ((1 - gamma) * near + gamma * far))
 
 
-def deflated_sharpe(returns: Floats, hurdle: float) -> float:
-    """The confidence that the true Sharpe ratio is above `hurdle`, given skew and fat tails."""
+def deflated_sharpe(returns: Floats, benchmark: float) -> float:
+    """The confidence that the true Sharpe ratio is above `benchmark`, given skew and fat tails."""
     sharpe = _sharpe(returns)
     if sharpe == 0:
         return np.nan
     z = (returns - returns.mean()) / returns.std()
     variance = 1 - np.mean(z**3) * sharpe + (np.mean(z**4) - 1) / 4 * sharpe**2
-    score = share((sharpe - hurdle) * (len(returns) - 1) ** 0.5, max(variance, 0) ** 0.5)
+    score = share((sharpe - benchmark) * (len(returns) - 1) ** 0.5, max(variance, 0) ** 0.5)
     return float(special.ndtr(score))
 
 
@@ -128,13 +174,13 @@ def backtest_figures(market: Market, runs: dict[str, Run]) -> dict[str, Figures]
     years = float((market.times[-1] - market.times[0]) / _YEAR)
     sharpes = {name: _sharpe(_returns(run.equity)) for name, run in runs.items()}
     tried = {value for name, value in sharpes.items() if name != BUY_AND_HOLD and value}
-    hurdle = luck(np.array(sorted(tried)))
+    benchmark = expected_maximum_sharpe(np.array(sorted(tried)))
     return {
         name: {
             "total_return": run.equity[-1] - 1,
             "sharpe": sharpes[name] * ((len(market.times) - 1) / years) ** 0.5,
             "deflated_sharpe": deflated_sharpe(
-                _returns(run.equity), 0.0 if name == BUY_AND_HOLD else hurdle
+                _returns(run.equity), 0.0 if name == BUY_AND_HOLD else benchmark
             ),
             "max_drawdown": np.max(1 - run.equity / np.maximum.accumulate(run.equity)),
             "turnover": run.traded / years,

@@ -63,10 +63,9 @@ def diebold_mariano(difference: Floats, overlap: int) -> tuple[float, float]:
 
 def holm(p_values: Floats) -> Floats:
     """P-values corrected for their number, by Holm's step-down rule."""
-    order = np.argsort(p_values, kind="stable")
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(corrected, 1.0)
+    from statsmodels.stats.multitest import multipletests
+
+    return multipletests(p_values, method="holm")[1] if len(p_values) else p_values
 
 
 def compare(
