@@ -1,7 +1,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import signal, stats
+from statsmodels.stats.multitest import multipletests
 
 from nextbar.evaluation import significance
 from nextbar.evaluation.settings import EvaluateSettings
@@ -52,9 +55,10 @@ def test_diebold_mariano_matches_the_cosine_formula():
     assert significance.diebold_mariano(difference, 1) == pytest.approx(expected)
 
 
-def test_holm_by_hand():
-    assert significance.holm(np.array([0.04, 0.01, 0.03])) == pytest.approx([0.06, 0.03, 0.06])
-    assert len(significance.holm(np.array([]))) == 0
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=9))
+def test_holm_matches_statsmodels(p_values):
+    expected = multipletests(p_values, method="holm")[1]
+    assert significance.holm(np.array(p_values)) == pytest.approx(expected)
 
 
 def test_copies_of_a_model_change_nothing():

@@ -62,10 +62,14 @@ def diebold_mariano(difference: Floats, overlap: int) -> tuple[float, float]:
 
 
 def holm(p_values: Floats) -> Floats:
-    """P-values corrected for their number, by Holm's step-down rule."""
-    from statsmodels.stats.multitest import multipletests
+    """P-values corrected for their number, by Holm's step-down rule.
 
-    return multipletests(p_values, method="holm")[1] if len(p_values) else p_values
+    statsmodels' `multipletests` runs the garbage collector, at over 0.1 s for each call.
+    """
+    order = np.argsort(p_values, kind="stable")
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1.0)
 
 
 def compare(
