@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_series_equal
 
 from nextbar.evaluation import risk_tables
 from nextbar.evaluation.evaluate import evaluate
@@ -49,8 +50,7 @@ def test_the_upper_tail_is_the_lower_tail_of_the_inverse_price(panel, tables):
     upper = [name for name in mirrored.columns if "_upper" in name]
     assert len(upper) == 22
     for name in upper:
-        expected = mirrored[name.replace("_upper", "")].to_list()
-        assert tables["risk"][name].to_list() == pytest.approx(expected, rel=1e-5), name
+        assert_series_equal(tables["risk"][name], mirrored[name.replace("_upper", "")].alias(name))
 
 
 def test_too_few_forecasts_get_no_light_and_no_pass(panel, tables):
@@ -111,3 +111,10 @@ def test_exceptions_are_bounded_and_keep_the_highest_levels(panel, table, tables
     worst = tables["exceptions"].filter(**keys, level=0.99)
     assert kept.height <= 80 and worst.height > 10
     assert kept.filter(**keys).equals(worst.tail(10))
+
+
+def test_a_price_that_lands_on_the_var_is_no_breach():
+    panel = bars("a", [0.3, 0.2, 0.3])
+    ticks = {f"q{level}": pl.col("close") - 0.1 + 1e-16 for level in (0.01, 0.025, 0.05)}
+    found = tables_of(panel, forecasts(panel).with_columns(**ticks))["risk"]
+    assert found["var95_rate"].to_list() == [0] * 4

@@ -9,12 +9,12 @@ import polars as pl
 
 from nextbar.core.errors import NextbarError
 from nextbar.data.distribution import Distribution
-from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, VALUES
+from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, VALUES
 from nextbar.data.returns import to_price, to_return
 from nextbar.evaluation.evaluate import Evaluation, evaluate_within
 from nextbar.evaluation.external_checks import check_values
 from nextbar.evaluation.external_table import KEYS, levels_of, read_table
-from nextbar.evaluation.scores import YARDSTICKS
+from nextbar.evaluation.scores import SCORED_LEVELS, YARDSTICKS
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.evaluation.tables import Scope
 
@@ -158,7 +158,7 @@ def _pinball_levels(table: pl.DataFrame) -> tuple[float, ...]:
             "The models' quantiles have no level in common, so their pinball losses cannot be "
             "compared: score them one at a time."
         )
-    return LEVELS[SCORED] if shared >= set(LEVELS[SCORED]) else tuple(sorted(shared))
+    return SCORED_LEVELS if shared >= set(SCORED_LEVELS) else tuple(sorted(shared))
 
 
 def _at_levels(table: pl.DataFrame, panel: pl.LazyFrame, levels: tuple[float, ...]) -> pl.DataFrame:

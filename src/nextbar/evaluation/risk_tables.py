@@ -13,6 +13,8 @@ from nextbar.evaluation.settings import EvaluateSettings
 
 # For one model and horizon, shared equally between the assets and the two tails.
 _MOST_EXCEPTIONS = 25_000
+# A price that lands on a VaR, as it can on a coarse tick, has not breached it.
+_ROUNDING = 1e-12
 
 FAILURES = pl.Schema(
     {
@@ -76,7 +78,7 @@ def tails_of(origins: Origins, values: Mapping[str, Floats]) -> dict[str, risk.T
         if shortfall is not None:
             shortfall = to_return(shortfall, origins["close"], origins["unit"])
             shortfall *= limit.sign / origins["scale"]
-        breached = limit.sign * (origins["actual"] - quantile) < 0
+        breached = limit.sign * (quantile - origins["actual"]) > _ROUNDING * np.abs(quantile)
         tails[limit.name] = risk.Tail(limit.probability, breached, realised[limit.sign], shortfall)
     return tails
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, pinball
+from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
 from nextbar.data.returns import Floats, to_return
 from nextbar.evaluation.origins import Columns, Flags, Indices, Origins, finite_mean, shares
 
+SCORED_LEVELS = tuple(np.array(LEVELS)[SCORED].tolist())
 YARDSTICKS = ("naive", "garch", "har")
 # Each ratio's loss, and the model that it is compared with.
 RATIOS = {

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.levels import LEVELS, SCORED, VALUES
+from nextbar.data.levels import VALUES
 from nextbar.data.returns import Floats
 from nextbar.evaluation import backtest, risk, risk_tables, scores, significance
 from nextbar.evaluation.direction import call_scores, direction_scores
@@ -34,7 +34,7 @@ class Scope:
     # The models that get every metric, and a list of their exceptions.
     leading: Collection[str] = ("best",)
     # The levels that the pinball loss is averaged over.
-    levels: Sequence[float] = LEVELS[SCORED]
+    levels: Sequence[float] = scores.SCORED_LEVELS
     # The columns that every model must fill. Another is read where a model has it.
     required: Collection[str] = VALUES
 
