@@ -7,18 +7,13 @@ from scipy import signal, stats
 from statsmodels.stats.multitest import multipletests
 
 from nextbar.evaluation import significance
-from nextbar.evaluation.origins import gather_origins
 from nextbar.evaluation.settings import EvaluateSettings
-from tests.evaluation.synthetic import bars, forecasts, walk
+from tests.evaluation.synthetic import bars, origins_of, walk
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 QUICK = EvaluateSettings(resamples=200)
 ASSETS, ROWS = 5, 600
-
-
-def origins_of(panel):
-    return gather_origins(forecasts(panel).lazy(), panel.drop("actual").lazy())
 
 
 def together(rng, horizon):
@@ -29,8 +24,8 @@ def together(rng, horizon):
 
 @pytest.mark.parametrize("horizon", [1, 5, 20])
 def test_size_on_equal_forecasts_and_power_on_a_planted_signal(horizon):
-    panel = pl.concat(bars(str(k), walk(ROWS + horizon), horizon=horizon) for k in range(ASSETS))
-    origins, rng = origins_of(panel), np.random.default_rng(horizon)
+    panel = pl.concat(bars(str(k), walk(ROWS + horizon)) for k in range(ASSETS))
+    origins, rng = origins_of(panel, horizon), np.random.default_rng(horizon)
     clock = significance.shared_clock(origins)
     assert clock.overlap == horizon
 
