@@ -44,9 +44,14 @@ stages:
       - src/nextbar/__init__.py
       - src/nextbar/core
       - src/nextbar/data/__init__.py
+      - src/nextbar/data/account.py
       - src/nextbar/data/adjust.py
       - src/nextbar/data/calendar.py
       - src/nextbar/data/clean.py
+      - src/nextbar/data/evidence.py
+      - src/nextbar/data/findings.py
+      - src/nextbar/data/idle.py
+      - src/nextbar/data/review.py
       - src/nextbar/data/panel.py
       - src/nextbar/data/returns.py
       - src/nextbar/data/trailing.py
@@ -322,9 +327,14 @@ stages:
       - src/nextbar/__init__.py
       - src/nextbar/core
       - src/nextbar/data/__init__.py
+      - src/nextbar/data/account.py
       - src/nextbar/data/adjust.py
       - src/nextbar/data/calendar.py
       - src/nextbar/data/clean.py
+      - src/nextbar/data/evidence.py
+      - src/nextbar/data/findings.py
+      - src/nextbar/data/idle.py
+      - src/nextbar/data/review.py
       - src/nextbar/data/levels.py
       - src/nextbar/data/normalize.py
       - src/nextbar/data/panel.py
@@ -373,9 +383,14 @@ stages:
       - src/nextbar/__init__.py
       - src/nextbar/core
       - src/nextbar/data/__init__.py
+      - src/nextbar/data/account.py
       - src/nextbar/data/adjust.py
       - src/nextbar/data/calendar.py
       - src/nextbar/data/clean.py
+      - src/nextbar/data/evidence.py
+      - src/nextbar/data/findings.py
+      - src/nextbar/data/idle.py
+      - src/nextbar/data/review.py
       - src/nextbar/data/levels.py
       - src/nextbar/data/normalize.py
       - src/nextbar/data/panel.py
@@ -496,9 +511,14 @@ stages:
       - src/nextbar/__init__.py
       - src/nextbar/core
       - src/nextbar/data/__init__.py
+      - src/nextbar/data/account.py
       - src/nextbar/data/adjust.py
       - src/nextbar/data/calendar.py
       - src/nextbar/data/clean.py
+      - src/nextbar/data/evidence.py
+      - src/nextbar/data/findings.py
+      - src/nextbar/data/idle.py
+      - src/nextbar/data/review.py
       - src/nextbar/data/levels.py
       - src/nextbar/data/normalize.py
       - src/nextbar/data/panel.py

@@ -17,12 +17,12 @@ ingest:
   encoding: null
 
 clean:
-  min_bars: 300           # a shorter series is left out
+  min_bars: 300           # beside a series this long, a new listing needs only 60
   max_fill: 5             # a longer gap is not interpolated
   longest_closure: 7      # weekdays without a bar that still count as holidays
   outlier_threshold: 3.5  # modified z-score; clipped in inputs, never in targets
   outlier_window: 100
-  splits: {}              # overrule: {AAPL: {"2020-08-31": 4}}; 1 means no split
+  splits: {}              # {AAPL: {"2020-08-31": 4}}; 1 is a real move, false a false bar
 
 split:  # a fraction of all assets' rows, or a date in quotes
   validation_start: 0.64

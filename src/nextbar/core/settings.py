@@ -9,7 +9,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, mod
 
 from nextbar.core.errors import NextbarError
 
-_UNITS = {"s": "seconds", "min": "minutes", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DAY = 86_400
+_SECONDS = {"s": 1, "min": 60, "m": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY}
+_SECONDS |= {"mo": 30 * _DAY, "y": 365 * _DAY}
 
 
 class Section(BaseModel):
@@ -51,11 +53,18 @@ def parse_section(schema: type[S], values: Any, key: str) -> S:
 
 
 def parse_duration(text: str) -> timedelta:
-    """Read a duration such as `30min`, `24h` or `5d`."""
-    match = re.fullmatch(r"(\d{1,6})\s*([a-z]+)", text.strip().lower())
-    if not match or match[2] not in _UNITS:
-        raise ValueError("write a duration as a whole number and a unit: 30min, 24h, 5d or 1w")
-    return timedelta(**{_UNITS[match[2]]: int(match[1])})
+    """Read a duration such as `30min`, `24h` or `5d`. `1mo` is 30 days, and `1y` 365."""
+    match = re.fullmatch(r"(\d{1,6})\s*([a-zA-Z]+)", text.strip())
+    if not match or match[2].lower() not in _SECONDS:
+        raise ValueError(
+            "write a duration as a whole number and a unit: 30min, 24h, 5d, 1w, 3mo or 1y"
+        )
+    if match[2] == "M":
+        raise ValueError(f"M could be months or minutes: write {match[1]}mo or {match[1]}min")
+    duration = timedelta(seconds=int(match[1]) * _SECONDS[match[2].lower()])
+    if duration.days > 36_500:
+        raise ValueError("a duration is at most 100 years")
+    return duration
 
 
 def _checked_duration(text: str) -> str:

@@ -1,24 +1,46 @@
 """Repair, adjust, fill and mark each asset's bars, every decision from the past alone."""
 
-from datetime import date
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
-from pydantic import Field, PositiveFloat
+from pydantic import BeforeValidator, Field, NaiveDatetime, PlainValidator
 
 from nextbar.core.errors import NextbarError
-from nextbar.core.settings import Section
+from nextbar.core.settings import Section, suggest
 from nextbar.data import calendar
-from nextbar.data.adjust import declared_factors, inferred_splits
-from nextbar.data.calendar import DAY, Ints
+from nextbar.data.account import account
+from nextbar.data.adjust import Rulings
+from nextbar.data.evidence import UNIT_HALF_LIFE, ZERO_MEMORY, Verdict
+from nextbar.data.findings import Finding, from_rows
 from nextbar.data.panel import CONTEXT, by_asset, to_frame
 from nextbar.data.returns import Floats, to_return
+from nextbar.data.review import Review, review
 from nextbar.data.trailing import ewma, lagged, lately, median_and_spread
 
-_ZERO_MEMORY = 500
-_LONGEST_HALT = 500
-_NO_SHARES = ("crypto", "fx", "forex", "index", "indices", "commodity", "commodities")
+NEWLY_LISTED_BARS = 60
 _MAD_PER_SIGMA = 0.6745
+_TICK_BARS = 500
+_TICK_MOVES = 5
+
+
+def _answer(value: Any) -> float | Literal[False]:
+    if value is False:
+        return False
+    if isinstance(value, int | float) and 0 < value < np.inf:
+        return float(value)
+    raise ValueError(
+        "write the split's ratio as a number (4 for a 4-for-1, 0.1 for a 1-for-10), "
+        "1 for a real move, or false for a false bar"
+    )
+
+
+# YAML reads a ticker such as 7203 as a number. As text, 20200831 is no count of seconds.
+_Asset = Annotated[str, BeforeValidator(str)]
+_Moment = Annotated[NaiveDatetime, BeforeValidator(lambda key: datetime.fromisoformat(str(key)))]
+_Answer = Annotated[float | Literal[False], PlainValidator(_answer)]
 
 
 class CleanSettings(Section):
@@ -27,26 +49,71 @@ class CleanSettings(Section):
     longest_closure: int = Field(7, ge=0)
     outlier_threshold: float = Field(3.5, gt=0)
     outlier_window: int = Field(100, ge=20, le=1000)
-    splits: dict[str, dict[date, PositiveFloat]] = Field(default_factory=dict)
+    splits: dict[_Asset, dict[_Moment, _Answer]] = Field(default_factory=dict)
+
+    def rulings(self, asset: str) -> Rulings:
+        """The entries of `splits` for an asset, whose name matches in any letter case."""
+        named = (entries for name, entries in self.splits.items() if _same(name, asset))
+        return {moment: answer for entries in named for moment, answer in entries.items()}
 
 
-def clean(bars: pl.DataFrame, settings: CleanSettings) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The cleaned panel of the assets to forecast, and why each other one was left out."""
-    kept, left_out = [], {}
-    for series in by_asset(bars.filter(pl.col("asset_class") != CONTEXT)):
-        if reason := unusable(series, settings):
-            left_out[series["asset"][0]] = reason
+@dataclass(frozen=True)
+class Cleaned:
+    """The panel of the assets to forecast, the findings, and why each other asset was left out."""
+
+    bars: pl.DataFrame
+    findings: pl.DataFrame
+    left_out: dict[str, str]
+
+
+def clean(bars: pl.DataFrame, settings: CleanSettings) -> Cleaned:
+    """Clean every ingested asset but the context series. It is an error if none is left."""
+    assets = by_asset(bars.filter(pl.col("asset_class") != CONTEXT))
+    established = any(unusable(series, settings) is None for series in assets)
+    kept, left_out, rows = [], {}, []
+    for series in assets:
+        asset = series["asset"][0]
+        if reason := unusable(series, settings, newly_listed=established):
+            left_out[asset] = reason
+            rows.append(Finding(asset, None, "left_out", f"It is left out: {reason}."))
         else:
-            kept.append(clean_asset(series, settings))
+            cleaned, found = _with_findings(series, settings, whole=True)
+            kept.append(cleaned)
+            rows += found
     if not kept:
         raise nothing_left(left_out)
-    return pl.concat(kept, rechunk=True), left_out
+    names = [series["asset"][0] for series in assets]
+    for name in settings.splits:
+        if not any(_same(name, asset) for asset in names):
+            action = f"clean.splits names {name}, which is no asset to forecast: it does nothing."
+            remedy = suggest(name, names) if len(names) <= 20 else "Correct or remove the entry."
+            rows.append(Finding(name, None, "unmatched_setting", action, remedy))
+    return Cleaned(pl.concat(kept, rechunk=True), from_rows(rows), left_out)
 
 
-def unusable(bars: pl.DataFrame, settings: CleanSettings) -> str | None:
-    """Why an asset cannot be forecast, if it cannot."""
+def clean_asset(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:
+    """One asset's ingested bars, in time order, with returns and marks.
+
+    The last row is the newest bar that is not false. Appending bars changes no row but a filled
+    one, or one that becomes `retracted`.
+    """
+    return _rows(bars, _review(bars, settings), settings)
+
+
+def asset_findings(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:
+    """The findings on one asset's ingested bars, which may be only the latest of its history."""
+    return from_rows(_with_findings(bars, settings, whole=False)[1])
+
+
+def unusable(bars: pl.DataFrame, settings: CleanSettings, newly_listed: bool = False) -> str | None:
+    """Why an asset cannot be forecast, if it cannot.
+
+    With `newly_listed`, 60 bars will do: for models that longer histories have trained.
+    """
     close = bars["close"].filter(bars["close"].is_finite())
-    if len(close) < settings.min_bars:
+    if newly_listed and len(close) < NEWLY_LISTED_BARS:
+        return f"it has {len(close)} bars and even a new listing needs {NEWLY_LISTED_BARS}"
+    if not newly_listed and len(close) < settings.min_bars:
         return f"it has {len(close)} bars and {settings.min_bars} are needed (clean.min_bars)"
     if close.min() == close.max():
         return "its price never changes"
@@ -59,46 +126,65 @@ def nothing_left(left_out: dict[str, str]) -> NextbarError:
     return NextbarError(f"No asset is left to forecast: add longer price files.{listed}")
 
 
-def clean_asset(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:
-    """One asset's ingested bars, in time order, with returns and marks."""
-    typed_time = bars["time"].to_physical().to_numpy()
-    real = _has_price(bars["close"].to_numpy())
-    time = typed_time[real]
-    numeric = (name for name, dtype in bars.schema.items() if dtype.is_float())
-    typed = {name: bars[name].to_numpy()[real] for name in numeric}
-    for values in typed.values():
-        values[np.isinf(values)] = np.nan
-    close = typed["close"]
-    repaired = _repair(typed)
+def _same(name: str, asset: str) -> bool:
+    return name.casefold() == asset.casefold()
 
-    blanks = calendar.in_trading_hours(typed_time[~real], time)
-    grid, gap, step = _grid(np.sort(np.concatenate([time, blanks]), kind="stable"), settings)
-    place = np.searchsorted(grid, time)
 
-    def on_grid(values: np.ndarray, elsewhere: float = np.nan) -> np.ndarray:
-        full = np.full(len(grid), elsewhere, dtype=values.dtype)
-        full[place] = values
+def _review(bars: pl.DataFrame, settings: CleanSettings) -> Review:
+    rulings = settings.rulings(bars["asset"][0])
+    return review(bars, rulings, settings.max_fill, settings.longest_closure)
+
+
+def _with_findings(
+    bars: pl.DataFrame, settings: CleanSettings, whole: bool
+) -> tuple[pl.DataFrame, list[Finding]]:
+    asset, seen = bars["asset"][0], _review(bars, settings)
+    cleaned = _rows(bars, seen, settings)
+    found = account(seen, cleaned, settings.rulings(asset), whole)
+    if (count := bars["close"].is_finite().sum()) < settings.min_bars:
+        action = (
+            f"It has {count} bars, under the {settings.min_bars} of clean.min_bars, so its "
+            "forecasts lean on what the other assets taught."
+        )
+        found.append(Finding(asset, None, "newly_listed", action))
+    return cleaned, found
+
+
+def _rows(bars: pl.DataFrame, seen: Review, settings: CleanSettings) -> pl.DataFrame:
+    """Lay the judged bars on the calendar, from the first sound one to the last."""
+    judged, typed, sound, count = seen.judged, seen.typed, seen.sound, len(seen.grid)
+    place, close = seen.place[sound], typed["close"][sound]
+
+    def on_grid(values: np.ndarray, elsewhere: float = np.nan, of: Any = sound) -> np.ndarray:
+        full = np.full(count, elsewhere, dtype=values.dtype)
+        full[seen.place[of]] = values[of]
         return full
 
-    filled = ~on_grid(np.ones(len(time), dtype=bool), False)
-    joined = ~filled & np.concatenate([[False], ~filled[:-1]]) & (gap == 0)
-    adjustment, inferred = _adjustments(bars, time, typed, gap[place] == 0, settings)
-    factor = np.cumprod(on_grid(adjustment, 1))
-    level = np.interp(np.arange(len(grid)), place, close * factor[place])
-    full_close = np.where(filled, level / factor, on_grid(close))
+    def since_last_sound(values: np.ndarray) -> np.ndarray:
+        full = np.zeros(count, dtype=np.int64)
+        full[place[1:]] = np.diff(np.cumsum(values)[place])
+        return full
+
+    filled, listed = ~on_grid(sound, False), on_grid(np.ones(len(sound), bool), False, ...)
+    gap = since_last_sound(seen.gap)
+    factor = np.cumprod(on_grid(judged.factor, 1))
+    # A false bar holds the last sound price, so the next return is the whole move across it.
+    held = (close * factor[place])[np.maximum(np.cumsum(sound) - 1, 0)]
+    level = np.interp(np.arange(count), seen.place, held)
+    full_close = np.where(filled, level / factor, on_grid(typed["close"]))
     unit = _unit(full_close)
     move = to_return(level, lagged(level), unit * factor)
 
-    # A halt repeats the close with no trade: it says nothing about volatility.
-    volume = typed["volume"]
-    halted = (volume == 0) & lately(volume > 0, _LONGEST_HALT) & ~(typed["high"] > typed["low"])
-    observed = joined & ~(on_grid(halted, False) & (move == 0))
+    # A close repeated with no trade says nothing about volatility.
+    idle = on_grid(seen.halted | seen.no_trade, False) & (move == 0)
+    observed = ~filled & (since_last_sound(~listed) == 0) & (gap == 0) & ~idle
+    observed[place[0]] = False
     ret = np.where(gap > 0, 0.0, np.nan_to_num(move))
-    comparable = observed & ~calendar.opens_session(grid, step, gap)
+    comparable = observed & ~calendar.opens_session(seen.grid, seen.step, gap)
     clipped = _clip_outliers(ret, comparable, settings)
 
     columns = {
-        "time": grid.astype("datetime64[us]"),
+        "time": seen.grid.astype("datetime64[us]"),
         **{name: on_grid(typed[name]) for name in ("open", "high", "low", "volume")},
         "close": full_close,
         "factor": factor,
@@ -106,84 +192,42 @@ def clean_asset(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:
         "unit": unit,
         "ret": ret,
         "clipped": clipped,
-        "step": step,
+        "step": seen.step,
         "filled": filled,
         "observed": observed,
         "outlier": clipped != ret,
-        "repaired": on_grid(repaired, False),
-        "inferred_split": on_grid(inferred, False),
+        "doubtful": on_grid(judged.verdict == Verdict.DOUBTFUL, False, ...),
+        "retracted": on_grid(judged.retracted, False, ...),
+        "halted": on_grid(seen.halted, False),
+        "tick": _tick(full_close, factor, filled),
+        "repaired": on_grid(seen.repaired, False),
+        "inferred_split": on_grid(judged.verdict == Verdict.INFERRED, False),
         "gap": gap,
         **{name: on_grid(values) for name, values in typed.items() if name.startswith("input_")},
     }
-    names = {name: bars[name].new_from_index(0, len(grid)) for name in ("asset", "asset_class")}
-    return to_frame(names | columns)
+    names = {name: bars[name].new_from_index(0, count) for name in ("asset", "asset_class")}
+    return to_frame(names | columns)[int(place[0]) : int(place[-1]) + 1]
 
 
-def _has_price(close: Floats) -> np.ndarray:
-    """Some vendors write 0 for no trade: a zero far from the last price is a missing one."""
-    real = np.isfinite(close)
-    if (close == 0).any():
-        nonzero = real & (close != 0)
-        last = close[np.maximum.accumulate(np.where(nonzero, np.arange(len(close)), 0))]
-        usual_move = ewma(np.where(nonzero, np.abs(last - lagged(last)), np.nan), 50)
-        real &= nonzero | (np.abs(last) <= 8 * usual_move)
-    return real
+def _tick(close: Floats, factor: Floats, filled: np.ndarray) -> Floats:
+    """The smallest step that the close has lately taken, as typed or in today's shares."""
+    steps = np.full(len(close), np.nan)
+    steps[~filled] = np.abs(np.diff(close[~filled], prepend=np.nan))
+    steps[steps <= 1e-7 * np.abs(close)] = np.nan
 
+    def smallest(x: Floats) -> Floats:
+        known = pl.Series(x, nan_to_null=True)
+        return known.rolling_min(_TICK_BARS, min_samples=_TICK_MOVES).to_numpy()
 
-def _repair(typed: dict[str, Floats]) -> np.ndarray:
-    """Blank impossible values and widen the range to hold the open and close, in place."""
-    close = typed["close"]
-    before = np.stack([typed[name] for name in ("open", "high", "low", "volume")])
-    for name in ("open", "high", "low"):
-        typed[name][(typed[name] == 0) & (close > 0)] = np.nan
-    typed["volume"][typed["volume"] < 0] = np.nan
-    ends = np.stack([typed["high"], typed["low"]])
-    typed["high"] = np.maximum(ends.max(axis=0), np.fmax(typed["open"], close))
-    typed["low"] = np.minimum(ends.min(axis=0), np.fmin(typed["open"], close))
-    after = np.stack([typed[name] for name in ("open", "high", "low", "volume")])
-    return ((before != after) & ~np.isnan(before)).any(axis=0)
-
-
-def _grid(time: Ints, settings: CleanSettings) -> tuple[Ints, Ints, Ints]:
-    """The times with a row added for each bar of a short gap, long gaps' sizes, bar lengths."""
-    step = calendar.bar_length(time)
-    missing = calendar.missing_bars(time, step, settings.longest_closure)
-    added = np.where(missing <= settings.max_fill, missing, 0)
-    place = np.cumsum(added + 1) - 1
-    grid = np.rint(np.interp(np.arange(place[-1] + 1), place, time)).astype(np.int64)
-    grid[place] = time
-    gap = np.zeros(len(grid), dtype=np.int64)
-    gap[place] = missing - added
-    return grid, gap, np.repeat(step, added + 1)
-
-
-def _adjustments(
-    bars: pl.DataFrame,
-    time: Ints,
-    typed: dict[str, Floats],
-    joined: np.ndarray,
-    settings: CleanSettings,
-) -> tuple[Floats, np.ndarray]:
-    """Each bar's split or dividend factor, and whether it is a guess."""
-    declared = declared_factors(time, typed["close"], typed["adj_close"], typed["prev_close"])
-    guess = inferred_splits(time, *(typed[k] for k in ("open", "high", "low", "close", "volume")))
-    positive = np.isnan(_unit(typed["close"]))
-    inferred = np.isnan(declared) & (guess != 1) & joined & positive
-    inferred &= bars["asset_class"][0].casefold() not in _NO_SHARES
-    factor = np.where(inferred, guess, np.where(positive, np.nan_to_num(declared, nan=1), 1))
-    for day, split in settings.splits.get(bars["asset"][0], {}).items():
-        row = np.searchsorted(time, (day - date(1970, 1, 1)).days * DAY)
-        if 0 < row < len(time):
-            factor[row], inferred[row] = split, False
-    return factor, inferred
+    return np.minimum(smallest(steps), smallest(steps * factor) / factor)
 
 
 def _unit(close: Floats) -> Floats:
     """The price of one unit of return, where the series was lately at or below zero."""
-    differences = lately(close <= 0, _ZERO_MEMORY)
+    differences = lately(close <= 0, ZERO_MEMORY)
     if not differences.any():
         return np.full(len(close), np.nan)
-    return np.where(differences, np.maximum(ewma(np.abs(close), 120), 1e-12), np.nan)
+    return np.where(differences, np.maximum(ewma(np.abs(close), UNIT_HALF_LIFE), 1e-12), np.nan)
 
 
 def _clip_outliers(ret: Floats, comparable: np.ndarray, settings: CleanSettings) -> Floats:

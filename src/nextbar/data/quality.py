@@ -41,7 +41,8 @@ def quality_table(
         for name, n in withheld.value_counts().rows()
     }
     done = cleaned.group_by("asset").agg(
-        pl.col("filled", "repaired").sum(),
+        pl.col("filled", "repaired", "retracted", "halted").sum(),
+        doubts=(pl.col("doubtful") & ~pl.col("retracted")).sum(),
         outliers=pl.col("outlier").sum(),
         adjusted=((adjustment - 1).abs() > 1e-9).sum(),
         in_differences=pl.col("unit").count(),
@@ -62,11 +63,26 @@ def quality_table(
     )
     return (
         read.collect()
-        .with_columns(status=status, reason=_look_up(left_out))
+        .with_columns(status=status, reason=_look_up(left_out | _without_forecast(panel)))
         .join(done, on="asset", how="left", maintain_order="left")
         .with_columns(high_low_held_back=_look_up(late | normalizer.late_range))
         .join(files, on="asset", how="left", maintain_order="left")
     )
+
+
+def _without_forecast(panel: pl.DataFrame) -> dict[str, str]:
+    """Why an asset's newest bar is no origin. Its earlier forecasts stand, and so its status."""
+    moved = (pl.col("ret") != 0) | (pl.int_range(pl.len()) == 0)
+    ends = panel.group_by("asset").agg(
+        pl.col("split").last(),
+        since=pl.col("time").filter(moved).last().dt.to_string("%Y-%m-%d"),
+        still=~moved.last(),
+    )
+    return {
+        asset: "it has no current forecast: "
+        + (f"its price has not moved since {since}" if still else "it has too few bars that moved")
+        for asset, _, since, still in ends.filter(pl.col("split").is_null()).rows()
+    }
 
 
 def _look_up(texts: dict[str, str]) -> pl.Expr:

@@ -38,7 +38,7 @@ class Run:
 
 def prepare(bars: pl.DataFrame, recipe: Recipe) -> Prepared:
     """From ingested bars to model inputs."""
-    cleaned, _ = clean(bars, recipe.clean)
+    cleaned = clean(bars, recipe.clean).bars
     normalizer, panel = normalize(cleaned, recipe.split, recipe.target, recipe.normalize)
     context = context_series(bars)
     families = [fit_family(name, settings, panel) for name, settings in recipe.families.items()]

@@ -12,9 +12,9 @@ from nextbar.stages.common.params import section
 
 def main() -> None:
     bars = pl.read_parquet(files.BARS)
-    cleaned, left_out = clean(bars, section("clean", CleanSettings))
-    for asset, reason in left_out.items():
+    cleaned = clean(bars, section("clean", CleanSettings))
+    for asset, reason in cleaned.left_out.items():
         log.info("%s is left out: %s.", asset, reason)
-    cleaned.write_parquet(files.CLEANED)
-    write_json(files.LEFT_OUT, left_out)
+    cleaned.bars.write_parquet(files.CLEANED)
+    write_json(files.LEFT_OUT, cleaned.left_out)
     bars.filter(pl.col("asset_class") == CONTEXT).write_parquet(files.CONTEXT)

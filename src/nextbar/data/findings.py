@@ -1,0 +1,68 @@
+"""The table of all that was changed, left out or doubted, and the part that matters today."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import polars as pl
+
+SCHEMA = pl.Schema(
+    {
+        "asset": pl.String(),
+        "time": pl.Datetime("us"),
+        "kind": pl.String(),
+        "action": pl.String(),
+        "remedy": pl.String(),
+    }
+)
+# The kinds that bear on a live forecast, worst first.
+PRESSING = (
+    "doubt",
+    "unmatched_setting",
+    "motionless",
+    "left_out",
+    "stale",
+    "false_bar",
+    "retracted",
+    "inferred_split",
+    "long_gap",
+    "ignored_adjustment",
+    "large_move",
+    "newly_listed",
+)
+NEEDS_DECISION = ("doubt", "unmatched_setting")  # Only the user can settle these.
+_LASTING = ("unmatched_setting", "motionless", "stale")
+_RECENT = timedelta(days=45)
+
+
+class Finding(NamedTuple):
+    """One row. `time` is None where it is about a whole asset or file."""
+
+    asset: str | None
+    time: datetime | None
+    kind: str
+    action: str
+    remedy: str = ""
+
+
+def from_rows(rows: Iterable[tuple[str | None, datetime | None, str, str, str]]) -> pl.DataFrame:
+    """The findings table, by asset and then time, from `Finding`s or tuples like them."""
+    table = pl.DataFrame([tuple(row) for row in rows], schema=SCHEMA, orient="row")
+    return table.sort("asset", "time", maintain_order=True)
+
+
+def pressing(
+    findings: pl.DataFrame, newest: Mapping[str, datetime], recent: timedelta = _RECENT
+) -> pl.DataFrame:
+    """The findings that bear on a live forecast: worst kind first, and then the latest first.
+
+    `newest` is the time of each asset's newest bar. A finding about one bar counts if it is at
+    most `recent` older; one about an asset's present state, or about a setting, always counts.
+    Those whose kind is in `NEEDS_DECISION` come first.
+    """
+    kind, time = pl.col("kind"), pl.col("time")
+    last = pl.Series([newest.get(asset) for asset in findings["asset"]], dtype=SCHEMA["time"])
+    current = time.is_null() | kind.is_in(_LASTING) | (time >= pl.lit(last) - recent)
+    return findings.filter(kind.is_in(PRESSING) & current).sort(
+        kind.cast(pl.Enum(PRESSING)), time, descending=[False, True], maintain_order=True
+    )
