@@ -10,8 +10,8 @@ import statistics
 import charset_normalizer
 import polars as pl
 
-from nextbar.data.readers.errors import FileFault
-from nextbar.data.readers.names import known_roles
+from nextbar.data.readers.errors import FileFault, NoRows
+from nextbar.data.readers.names import Meaning, known_roles
 from nextbar.data.readers.numbers import decimal_marks, is_number
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.readers.times import is_time
@@ -33,12 +33,14 @@ _NO_TEXT = (
 class DelimitedTable:
     """CSV and its relatives, as a `Table`."""
 
-    def __init__(self, data: bytes, settings: IngestSettings) -> None:
+    def __init__(self, data: bytes, settings: IngestSettings, names: Meaning | None = None) -> None:
         self._data = _utf8(data, settings.encoding)
         lines = _first_lines(self._data)
         if not lines:
-            raise FileFault("is empty. Download or export it again, or remove it.")
-        self.separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark))
+            raise NoRows
+        self.separator = max(
+            _SEPARATORS, key=lambda mark: (names and _named(lines, mark, names), _fit(lines, mark))
+        )
         if self.separator == " ":
             # Runs of spaces part the cells. Tabs stand in for them from here on.
             self._data = re.sub(rb" +", b"\t", re.sub(rb"(?m)^ +", b"", self._data))
@@ -65,6 +67,10 @@ class DelimitedTable:
         if width - 1 in numbers and not self._data.endswith(b"\n"):
             frame = frame.with_columns(unfinished=pl.col("row") == pl.col("row").max())
         return frame
+
+    def text(self, start: int, width: int) -> pl.DataFrame:
+        wanted = list(range(width + 1))
+        return self._read_text(start, width, wanted).with_row_index("row", offset=start)
 
     def _read(self, start: int, width: int, wanted: list[int], floats: set[int]) -> pl.DataFrame:
         schema = {str(p): pl.Float64 if p in floats else pl.String for p in range(width + 1)}
@@ -194,6 +200,12 @@ def _cells(line: str, separator: str) -> list[str]:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             return [cell.strip() for cell in cells]
     return [cell.strip() for cell in line.split(None if separator == " " else separator)]
+
+
+def _named(lines: dict[int, str], separator: str, names: Meaning) -> tuple[int, bool]:
+    """The most `names` that a separator parts one line into. Spaces lose a tie."""
+    counts = [sum(bool(names(c)) for c in _cells(line, separator)[:50]) for line in lines.values()]
+    return max(counts), separator != " "
 
 
 def _fit(lines: dict[int, str], separator: str) -> tuple[bool, int, int]:

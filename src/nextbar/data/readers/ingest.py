@@ -13,7 +13,7 @@ from nextbar.data.readers.bars import Reading, read_bars
 from nextbar.data.readers.errors import FileFault
 from nextbar.data.readers.layout import find_layout
 from nextbar.data.readers.settings import IngestSettings
-from nextbar.data.readers.tables import Table, is_data, open_file, stem
+from nextbar.data.readers.tables import Table, data_files, open_file, stem
 from nextbar.data.readers.times import TIME, increases, only_asset
 
 _OHLCV = ("open", "high", "low", "close", "volume", "amount")
@@ -44,9 +44,9 @@ class _Piece:
 
 
 def find_files(folder: Path) -> list[Path]:
-    """The files under `folder` that may hold prices, in a stable order."""
-    found = [p for p in folder.rglob("*") if not p.is_dir() and is_data(p.relative_to(folder))]
-    return sorted(found, key=Path.as_posix)
+    """The files under `folder` that may hold prices, in a stable order: not those in `events/`."""
+    found = data_files(folder)
+    return [path for path in found if path.relative_to(folder).parts[0].lower() != "events"]
 
 
 def ingest(

@@ -3,6 +3,10 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Callable
+
+# What a column of some name can be, each with its rank: the lowest wins.
+Meaning = Callable[[str], dict[str, int]]
 
 # Within a role, the earlier name wins when a file has two: Close before Last, Stuecke (shares)
 # before Volumen, which then falls to `amount`. Case, accents and punctuation do not count.
@@ -54,22 +58,32 @@ def fold(name: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", name.casefold()) if c.isalnum())
 
 
-_RANKS = {
-    role: {fold(name): rank for rank, name in enumerate(names.split())}
-    for role, names in _NAMES.items()
-}
 # What vendors put around a name: "4. close", "AAPL.Close", "Close (USD)". A scale in the
 # brackets is dropped with them, as values are kept as typed.
 _DECORATION = re.compile(r"^\d\w?\.\s+|^[A-Z0-9^=.]+\.(?=[A-Z][a-z])|\s*[(\[（].*[)\]）]$")
 _DECORATED = 1000
 
 
+def spellings(names: dict[str, str]) -> Meaning:
+    """Look a column's name up among each role's `names`, which are parted by spaces."""
+    meanings: dict[str, dict[str, int]] = {}
+    for role, text in names.items():
+        for rank, name in enumerate(text.split()):
+            meanings.setdefault(fold(name), {}).setdefault(role, rank)
+
+    def meaning(name: str) -> dict[str, int]:
+        if "%" in name or len(name) > 80:
+            return {}
+        bare = meanings.get(fold(_DECORATION.sub("", name)), {})
+        return meanings.get(fold(name)) or {role: rank + _DECORATED for role, rank in bare.items()}
+
+    return meaning
+
+
+_price_roles = spellings(_NAMES)
+
+
 @functools.lru_cache(maxsize=4096)
 def known_roles(name: str) -> dict[str, int]:
-    """The roles that a column of this name can have, each with its rank (the lowest wins)."""
-    if "%" in name or len(name) > 80:
-        return {"ignore": 0} if "%" in name else {}
-    for key, penalty in (fold(name), 0), (fold(_DECORATION.sub("", name)), _DECORATED):
-        if roles := {role: ranks[key] + penalty for role, ranks in _RANKS.items() if key in ranks}:
-            return roles
-    return {}
+    """The roles that a price file's column of this name can have, each with its rank."""
+    return {"ignore": 0} if "%" in name else _price_roles(name)

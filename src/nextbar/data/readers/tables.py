@@ -4,18 +4,20 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, Any, Protocol
 
 import polars as pl
 
-from nextbar.data.readers.delimited import HEAD_ROWS, DelimitedTable
+from nextbar.data.readers.delimited import DelimitedTable
 from nextbar.data.readers.errors import FileFault
+from nextbar.data.readers.frames import FrameTable, frame_table, numbered
+from nextbar.data.readers.names import Meaning
 from nextbar.data.readers.settings import IngestSettings
 
 MAX_BYTES = 2**30
@@ -23,12 +25,11 @@ MAX_WORKBOOK_BYTES = 2**28
 MAX_CELLS = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
 MAX_MEMBERS = 10_000
-# From here up, the fast path saves more than loading numba costs.
-LARGE_BYTES = 2**26
 
 _ZIP, _OLD_WORKBOOK, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 _SUFFIXES = r"(\.(csv|tsv|tab|txt|dat|prn|xls[xmb]?|ods|parquet|pq|zip|gz|bz2|xz))+$"
+_HIDDEN = (".", "~$", "__MACOSX")
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e|changelog|notes)([-_ ].*\.txt|\.txt)?|thumbs\.db|icon\r|.*~"
     r"|.*\.(md|rst|pdf|docx?|html?|png|jpe?g|svg|json|ya?ml|toml|ini|py|ipynb|r|dvc|log|lock"
@@ -63,23 +64,31 @@ class Table(Protocol):
         `width` is the header's. Columns are text or, where nothing is lost by it, already typed.
         """
 
-
-@dataclass(frozen=True)
-class FrameTable:
-    """A sheet or a Parquet file."""
-
-    head: dict[int, list[str]]
-    cells: pl.DataFrame
-    decimal: str | None = "."
-
-    def body(self, start: int, width: int, texts: set[int], numbers: set[int]) -> pl.DataFrame:
-        return self.cells.select("row", *map(str, texts | numbers)).filter(pl.col("row") >= start)
+    def text(self, start: int, width: int) -> pl.DataFrame:
+        """`row` and every column as text, named by position, whatever each row's length."""
 
 
 def is_data(path: PurePath) -> bool:
     """Whether a relative path may hold prices: it is not hidden, a lock file or a document."""
-    hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
+    hidden = any(part.startswith(_HIDDEN) for part in path.parts)
     return not hidden and not _NOT_DATA.fullmatch(path.name.lower())
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The files under `folder` that `is_data`, in a stable order. Linked folders are followed."""
+    found = []
+    # Each folder's real path and those of the folders above it, to which a link must not return.
+    pending = [(folder, [folder.resolve()])] if folder.is_dir() else []
+    while pending:
+        parent, above = pending.pop()
+        for path in parent.iterdir():
+            if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on some broken links)
+                found += [path] if is_data(PurePath(path.name)) else []
+            elif not path.name.startswith(_HIDDEN):
+                real = path.resolve()
+                if not any(walked.is_relative_to(real) for walked in above):
+                    pending.append((path, [*above, real]))
+    return sorted(found, key=Path.as_posix)
 
 
 def stem(name: str) -> str:
@@ -87,26 +96,22 @@ def stem(name: str) -> str:
     return re.sub(_SUFFIXES, "", name, flags=re.IGNORECASE) or name
 
 
-def open_file(path: Path, settings: IngestSettings) -> Iterator[tuple[str, dict[str, Table]]]:
+def open_file(
+    path: Path, settings: IngestSettings, names: Meaning | None = None
+) -> Iterator[tuple[str, dict[str, Table]]]:
     """Yield each archive member's name ("" if there is just one) and its tables by sheet name.
 
-    The content tells the kind of file, as a download's suffix is often wrong.
+    The content tells the kind of file, as a download's suffix is often wrong. `names` are the
+    columns expected of a table that holds no prices.
     """
     try:
-        size = path.stat().st_size
-        _within(size, MAX_BYTES, "bytes")
-        with path.open("rb") as file:
-            is_text = not file.read(8).startswith((*_PACKERS, _ZIP, _OLD_WORKBOOK, _PARQUET))
+        _within(path.stat().st_size, MAX_BYTES, "bytes")
+        data = path.read_bytes()
     except OSError as error:
         raise FileFault(f"cannot be opened ({error.strerror}). Check the path.") from None
     try:
-        if is_text and size >= LARGE_BYTES:
-            from nextbar.data.readers.large import LargeTable
-
-            yield "", {"": LargeTable(path, settings)}
-            return
-        for name, content in _unpack(path.read_bytes()):
-            yield name, _tables(content, settings)
+        for name, content in _unpack(data):
+            yield name, _tables(content, settings, names)
     except (*_DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise _damaged(error) from None
 
@@ -164,46 +169,18 @@ def _is_workbook(data: bytes) -> bool:
         return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))
 
 
-def _tables(data: bytes, settings: IngestSettings) -> dict[str, Table]:
+def _tables(data: bytes, settings: IngestSettings, names: Meaning | None) -> dict[str, Table]:
     if data.startswith(_PARQUET):
         return {"": _parquet(data)}
     if _is_workbook(data):
         return _sheets(data)
-    return {"": DelimitedTable(data, settings)}
-
-
-def _head(cells: pl.DataFrame) -> dict[int, list[str]]:
-    text = cells.head(20 * HEAD_ROWS).select(
-        "row", pl.exclude("row").cast(pl.String).str.strip_chars().fill_null("")
-    )
-    rows = [(row, list(values)) for row, *values in text.iter_rows() if any(values)]
-    return dict(rows[:HEAD_ROWS])
-
-
-def _numbered(frame: pl.DataFrame) -> pl.DataFrame:
-    columns = [column.alias(str(position)) for position, column in enumerate(frame)]
-    return pl.DataFrame(columns).with_row_index("row", offset=1)
+    return {"": DelimitedTable(data, settings, names)}
 
 
 def _parquet(data: bytes) -> FrameTable:
     scan = pl.scan_parquet(io.BytesIO(data))
-    schema = scan.collect_schema()
-    names = [
-        n for n, t in schema.items() if not t.is_nested() and t not in (pl.Binary, pl.Duration)
-    ]
-    _within(scan.select(pl.len()).collect().item() * len(names), MAX_CELLS, "cells")
-    frame = scan.collect().select(pl.selectors.by_name(names))
-    cells = _numbered(frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String}))
-    # pandas writes yfinance's two header levels as one name: "('Close', 'AAPL')".
-    pairs = [re.fullmatch(r"\('(.*)', '(.*)'\)", name) for name in names]
-    if not any(pairs):
-        return FrameTable({0: names} | _head(cells), cells)
-    field = 2 if any(pair and pair[2].endswith("Close") for pair in pairs) else 1
-    header = {
-        -1: [pair[field] if pair else name for pair, name in zip(pairs, names, strict=True)],
-        0: [pair[3 - field] if pair else "Ticker" for pair in pairs],
-    }
-    return FrameTable(header | _head(cells), cells)
+    _within(scan.select(pl.len()).collect().item() * len(scan.collect_schema()), MAX_CELLS, "cells")
+    return frame_table(scan)
 
 
 def _sheets(data: bytes) -> dict[str, Table]:
@@ -218,7 +195,7 @@ def _sheets(data: bytes) -> dict[str, Table]:
             sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             if not sheet.width or sheet.visible != "visible":
                 continue
-            text = _numbered(sheet.to_polars())
+            text = numbered(sheet.to_polars().get_columns())
             # The text of a number is rounded to nine places, which a small price cannot spare.
             floats = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
             cells = text.with_columns(
@@ -226,9 +203,9 @@ def _sheets(data: bytes) -> dict[str, Table]:
                 .then(exact.cast(pl.String))
                 .otherwise(pl.col(exact.name))
                 .alias(exact.name)
-                for exact in _numbered(floats.to_polars()).drop("row")
+                for exact in numbered(floats.to_polars().get_columns()).drop("row")
             )
-            tables[name] = FrameTable(_head(cells), cells)
+            tables[name] = FrameTable.of(cells, {})
     except fastexcel.FastExcelError as error:
         raise _damaged(error) from None
     return tables
