@@ -1,5 +1,5 @@
 # One section a stage. Change a value and run `dvc repro`: only what follows from it runs again.
-# docs/parameters.md explains every key.
+# docs/parameters.md explains every key. Put dates in quotes, as DVC refuses them without.
 
 # What `nextbar fetch` downloads into data/raw/, by asset class: {equity: [AAPL, MSFT]}
 fetch:
@@ -110,18 +110,12 @@ forecast:
   shrink: true  # draw points towards the last close, as far as validation rows say
   blend: true   # let `best` average several models
 
-refit:
-  enabled: false  # train `best` again on all rows, for `nextbar predict` alone
-
 evaluate:
   cost_bps: 5  # paid on each purchase and sale in the backtest
   alpha: 0.05  # level of every test and interval
   stress_periods:
     March 2020: ["2020-03-01", "2020-03-31"]
     March 2023: ["2023-03-01", "2023-03-31"]
-
-regimes:
-  false_alarm_rate: 0.05
 
 diagnose:
   surrogates: 9

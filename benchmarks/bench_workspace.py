@@ -48,7 +48,7 @@ def repro(folder, *targets, **variables):
             try:
                 processes = run.children(recursive=True)
                 peak = max(peak, sum(process.memory_info().rss for process in [run, *processes]))
-                stage = " ".join(processes[0].cmdline()[2:]) if processes else "dvc"
+                stage = " ".join(processes[0].cmdline()[3:]) if processes else "dvc"
             except psutil.Error:
                 stage = "dvc"
             stages[stage] = stages.get(stage, 0) + time.perf_counter() - before

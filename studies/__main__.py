@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from nextbar.core.errors import NextbarError
 from nextbar.core.progress import show_progress
 from nextbar.core.tables import write_csv
-from nextbar.stages.common.runner import plain_errors
+from nextbar.workspace.runner import plain_errors
 from studies.config import Config
 
 GROUPS = ("general", "fate_net", "msnet", "hyperflow", "leaks", "timed")

@@ -15,7 +15,7 @@ from nextbar.forecast.recipe import SECTIONS, Recipe
 from nextbar.models.baselines.catalog import BASELINES
 from nextbar.models.nn.settings import WindowSettings
 from nextbar.models.registry import ALWAYS, SEARCHES
-from nextbar.stages.common.params import read_params
+from nextbar.workspace.params import read_params
 
 Params = dict[str, Any]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nextbar.stages.common.runner import plain_errors
+from nextbar.workspace import runner
 
 app = typer.Typer(
     help="Forecast market series, free of look-ahead. Start with `nextbar init`.",
@@ -18,8 +18,8 @@ app = typer.Typer(
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Make a workspace in which `dvc repro` works, or refresh one after an upgrade."""
-    from nextbar import workspace
+    """Make a workspace in which `dvc repro` works, or bring one up to date after an upgrade."""
+    from nextbar.workspace import init as workspace
 
     for remark in workspace.init(folder):
         print(remark)
@@ -57,8 +57,8 @@ def fetch(
     from nextbar.data.providers.fetch import fetch as download
     from nextbar.data.providers.settings import FetchSettings
     from nextbar.data.readers.settings import IngestSettings
-    from nextbar.stages.common.files import RAW
-    from nextbar.stages.common.params import section
+    from nextbar.workspace.files import RAW
+    from nextbar.workspace.params import section
 
     settings, reading = section("fetch", FetchSettings), section("ingest", IngestSettings)
     outcomes = download(
@@ -67,6 +67,12 @@ def fetch(
     raise typer.Exit(0 if all(outcome.ok for outcome in outcomes) else 1)
 
 
+@app.command(hidden=True)
+def stage(script: str, key: Annotated[str | None, typer.Argument()] = None) -> None:
+    """Run stages/SCRIPT.py, as `dvc repro` does."""
+    runner.main(script, key)
+
+
 def main() -> None:
-    with plain_errors():
+    with runner.plain_errors():
         app()

@@ -16,12 +16,12 @@ from nextbar.core.tables import write_csv
 from nextbar.data.panel import CONTEXT, context_series
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
-from nextbar.forecast.calibration import BEST
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.forecast.live import forecast_latest
 from nextbar.report.formats import counted, quote
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section
+from nextbar.workspace import files
+from nextbar.workspace.params import section
+from nextbar.workspace.published import sample_bars, saved_forecaster
 
 _OLD = timedelta(days=5)
 _TITLES = {
@@ -42,7 +42,7 @@ def predict(paths: list[Path], model: str, output: Path | None) -> None:
         raise NextbarError(
             f"--output {output} would go among the price files: choose another place."
         )
-    forecaster = _forecaster(model)
+    forecaster = Forecaster.load(saved_forecaster())
     forecaster.members([model])
     bars = _read(paths, forecaster)
     table, left_out = forecast_latest(forecaster, bars, model)
@@ -71,16 +71,6 @@ def _among(output: Path, paths: list[Path]) -> bool:
     return any(output.resolve() == path.resolve() for path in paths)
 
 
-def _forecaster(model: str) -> Forecaster:
-    """The refitted `best` if there is one from this run, else the models that were scored."""
-    scored = Forecaster.load(files.FORECASTER)
-    if model == BEST and files.REFIT.is_dir() and files.is_on(files.REFIT):
-        refitted = Forecaster.load(files.REFIT)
-        if refitted.calibration == scored.calibration:
-            return refitted
-    return scored
-
-
 def _read(paths: list[Path], forecaster: Forecaster) -> pl.DataFrame:
     """The files' bars. The workspace's context series stand in for those that they lack."""
     settings = forecaster.preparation.ingest
@@ -92,9 +82,9 @@ def _read(paths: list[Path], forecaster: Forecaster) -> pl.DataFrame:
 
     own = find_files(files.RAW)
     if not paths and not own:
-        if not (files.SOURCES.exists() and read_json(files.SOURCES)["sample"]):
+        if not (sample := sample_bars()):
             raise NextbarError(f"{files.RAW} has no price file: name one, or put some there.")
-        return pl.read_parquet(files.BARS)
+        return pl.read_parquet(sample)
     if not paths:
         return read(own, files.RAW)
 

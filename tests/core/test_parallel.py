@@ -95,7 +95,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch):
 SLEEPERS = """
 import os, pathlib, time
 from nextbar.core.parallel import parallel_map
-from nextbar.stages.common.runner import plain_errors
+from nextbar.workspace.runner import plain_errors
 
 def sleep(task):
     pathlib.Path(f"{task}.started").touch()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nextbar.core.storage import replacing
 from nextbar.core.tables import read_csv, write_csv
-from nextbar.stages.common.runner import plain_errors
+from nextbar.workspace.runner import plain_errors
 
 FULL = Path("/dev/full")
 

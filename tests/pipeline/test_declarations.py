@@ -12,7 +12,7 @@ from nextbar.core.errors import NextbarError
 from nextbar.features.registry import FAMILIES
 from nextbar.forecast.recipe import Recipe
 from nextbar.models.registry import MODELS, SEARCHES, baselines
-from nextbar.stages import check
+from stages import check
 from tests.pipeline.workspace import REPOSITORY, set_params
 
 PARAMS = YAML(typ="safe").load(REPOSITORY / "params.yaml")

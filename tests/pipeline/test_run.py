@@ -16,8 +16,7 @@ from threadpoolctl import threadpool_limits
 from nextbar.core.parallel import serially
 from nextbar.data.levels import QUANTILE_COLUMNS, VALUES
 from nextbar.models.registry import MODELS, SEARCHES
-from nextbar.stages.common import params
-from nextbar.workspace import PACKAGE
+from nextbar.workspace import PACKAGE, params
 from tests.pipeline.workspace import REPOSITORY, merged, set_params, shell
 from tests.report.browser import check_report
 from tests.synthetic import TOKEN_MODELS, small_panel, write_files
@@ -89,7 +88,7 @@ def test_stages_read_only_declared_parameters_and_repeat_to_the_byte(workspace, 
         declared = [key for dep in stage.params for key in dep.params or [""]]
         asked, values = [], params.values
         _, name, *arguments = stage.cmd.split()
-        module = importlib.import_module(f"nextbar.stages.{name}")
+        module = importlib.import_module(f"stages.{name}")
         with monkeypatch.context() as patch, serially(), threadpool_limits(1):
             for loaded in list(sys.modules.values()):
                 if loaded.__name__.startswith("nextbar.stages") and hasattr(loaded, "values"):

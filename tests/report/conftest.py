@@ -13,8 +13,8 @@ import pytest
 from nextbar.core.storage import write_json
 from nextbar.features.registry import FAMILIES
 from nextbar.models.registry import MODELS, SEARCHES
-from nextbar.stages import report
-from nextbar.stages.common import files
+from nextbar.workspace import files
+from stages import report
 
 _BARS = 700
 
@@ -36,7 +36,7 @@ def _prices():
 
 
 def _stage(name, *arguments):
-    importlib.import_module(f"nextbar.stages.{name}").main(*arguments)
+    importlib.import_module(f"stages.{name}").main(*arguments)
 
 
 @pytest.fixture(scope="session")
@@ -59,13 +59,13 @@ def workspace(tmp_path_factory):
         for name in ("ingest", "clean", "normalize"):
             _stage(name)
         for family in FAMILIES:
-            _stage("features", family)
+            _stage("features", f"features.{family}")
         _stage("select")
         for model in MODELS:
             _stage("train", f"train.{model}")
         for tuned in SEARCHES.values():
             files.switch_off(files.TRAINED / tuned)
-        for name in ("forecast", "refit", "evaluate", "regimes", "explain"):
+        for name in ("forecast", "evaluate", "explain"):
             _stage(name)
         # These two stages are slow, and have tests of their own.
         write_json(files.DIAGNOSTICS, {"surrogates": 9, "assets": {}})

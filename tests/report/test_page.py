@@ -8,7 +8,7 @@ from nextbar.report.page import render
 from nextbar.report.settings import ReportSettings
 from nextbar.report.tables import page_tables
 from nextbar.report.verdict import judge
-from nextbar.stages.common import files
+from nextbar.workspace import files
 from tests.report.browser import check_page, opened, pick, plotted
 from tests.report.enlarge import NAME, with_copies, with_every_part
 
@@ -79,10 +79,11 @@ def test_a_new_process_writes_the_same_bytes_without_heavy_imports(workspace):
     before = [path.read_bytes() for path in outputs]
     script = """
 import sys
+import runpy
+from nextbar.core.defaults import TEMPLATE
 from nextbar.core.progress import show_progress
-from nextbar.stages import report
 show_progress()
-report.main()
+runpy.run_path(str(TEMPLATE / "stages/report.py"))["main"]()
 print(sorted({"torch", "numba", "pandas", "scipy", "plotly.graph_objs"} & set(sys.modules)))
 """
     done = subprocess.run(

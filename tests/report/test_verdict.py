@@ -58,7 +58,7 @@ def test_what_was_done_to_the_data_is_noted(run):
         splits=only("delisted", "2016-01-04 ratio 4 (inferred)").otherwise(pl.lit("(declared)")),
     )
     audit, sources = run.audit | {"flags": ["best is too good"]}, {"sample": True}
-    verdict = judge(replace(run, quality=quality, audit=audit, sources=sources, refit=True))
+    verdict = judge(replace(run, quality=quality, audit=audit, sources=sources))
     assert verdict.audit.short == "Yes, with a flag"
     for words in (
         "best is too good",
@@ -66,7 +66,6 @@ def test_what_was_done_to_the_data_is_noted(run):
         "high and low of =1+1 are held back",
         "split was inferred for delisted.",
         "no scores, for delisted.",
-        "nextbar predict",
     ):
         assert words in " ".join(verdict.notes)
 

@@ -15,12 +15,14 @@ def replacing(path: Path) -> Iterator[Path]:
     """A scratch path for a file or folder, which takes the place of `path` once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    earlier = path.with_name(f".{path.name}.{os.getpid()}.earlier.partial")
     try:
         yield scratch
-        if scratch.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
+        if scratch.is_dir() and path.is_dir():  # Moved aside, so that it is never half deleted.
+            path.replace(earlier)
         scratch.replace(path)
     finally:
+        shutil.rmtree(earlier, ignore_errors=True)
         if scratch.is_dir():
             shutil.rmtree(scratch)
         scratch.unlink(missing_ok=True)
@@ -39,6 +41,12 @@ def read_json(path: Path) -> Any:
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def text_hash(path: Path) -> str:
+    """A short hash of a file, in which a text's line ends do not count, as git may change them."""
+    data = path.read_bytes()
+    return fingerprint(data if b"\0" in data else data.replace(b"\r\n", b"\n"))
 
 
 def fingerprint(value: Any) -> str:

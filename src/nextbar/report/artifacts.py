@@ -41,10 +41,8 @@ class Artifacts:
     ensemble: pl.LazyFrame | None = None
     # `regime_state`, with a row for each row of `panel`.
     regime: pl.LazyFrame | None = None
-    regime_scores: pl.DataFrame | None = None
     explanations: dict[str, pl.DataFrame] = field(default_factory=dict)
     training: dict[str, Training] = field(default_factory=dict)
-    refit: bool = False
 
     @property
     def assets(self) -> list[str]:

@@ -80,7 +80,7 @@ def page_tables(run: Artifacts, quotes: list[dict[str, str]]) -> dict[str, Table
     """Those that do not change with the chosen asset."""
     best = _asset_scores(run).filter(model=BEST)
     hashes = [{"file": file, "hash": digest} for file, digest in run.sources["sha256"].items()]
-    tables = {
+    return {
         "forecasts": _forecasts(run.assets, quotes),
         "leaderboard": _leaderboard(run),
         "errors": _errors(run),
@@ -99,9 +99,6 @@ def page_tables(run: Artifacts, quotes: list[dict[str, str]]) -> dict[str, Table
         "params": Table.of(_flat(run.params), Column("Section", "key"), Column("Values", "values")),
         "hashes": Table.of(hashes, Column("File", "file"), Column("SHA-256", "hash")),
     }
-    if run.regime_scores is not None and run.regime_scores.height:
-        tables["regimes"] = _regimes(run.regime_scores)
-    return tables
 
 
 def asset_tables(run: Artifacts) -> dict[str, dict[str, list[list[str]]]]:
@@ -226,20 +223,6 @@ def _backtest(backtest: pl.DataFrame) -> Table:
         Column("Deflated Sharpe", "deflated_sharpe", ".0%"),
         Column("Deepest fall", "max_drawdown", ".1%"),
         Column("Turnover a year", "turnover", ",.1f"),
-    )
-
-
-def _regimes(scores: pl.DataFrame) -> Table:
-    return Table.of(
-        scores.with_columns(pl.col("truth").str.replace_all("_", " ")),
-        Column("Detector", "detector"),
-        Column("Truth", "truth"),
-        Column("Episodes", "episodes", ","),
-        Column("Detected", "detection_rate", ".0%"),
-        Column("Lag, bars", "lag", ".1f"),
-        Column("Coverage", "coverage", ".0%"),
-        Column("False alarms", "false_alarm_rate", ".1%"),
-        Column("False spells per 1,000", "false_spells_per_1000", ".1f"),
     )
 
 

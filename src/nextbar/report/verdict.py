@@ -163,11 +163,6 @@ def _notes(run: Artifacts) -> Iterator[str]:
     scored = set(run.tables["scores"]["asset"])
     if assets := [asset for asset in run.assets if asset not in scored]:
         yield f"No test rows, and so no scores, for {listed(assets)}."
-    if run.refit:
-        yield (
-            "Refit is on: nextbar predict uses models trained again on all rows, "
-            "so its forecasts differ from these."
-        )
 
 
 def _one_line(text: str) -> str:

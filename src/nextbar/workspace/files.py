@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
-CHECKED = Path("data/checked.txt")
+STAGES = Path("stages")
+COPIED = Path("stages/.copied.json")
+PLUGINS = Path("plugins")
+
+STAMPS = Path("data/stamps")
 RAW = Path("data/raw")
 BARS = Path("data/bars.parquet")
 SOURCES = Path("data/sources.json")
@@ -17,7 +21,10 @@ NORMALIZER = Path("models/normalizer.json")
 SELECTION = Path("models/selection.json")
 TRAINED = Path("models/trained")
 FORECASTER = Path("models/forecaster")
-REFIT = Path("models/refit")
+
+CHECKED = Path(".nextbar/checked.json")
+PUBLISHED = Path(".nextbar/published")
+RETIRED = Path(".nextbar/retired")
 SCRATCH = Path(".nextbar/scratch")
 RESUME = Path(".nextbar/resume")
 
@@ -27,7 +34,6 @@ FORECASTS = Path("reports/forecasts.parquet")
 ENSEMBLE = Path("reports/ensemble.parquet")
 METRICS = Path("reports/metrics.json")
 TABLES = Path("reports/tables")
-REGIMES = Path("reports/regimes.csv")
 DIAGNOSTICS = Path("reports/diagnostics.json")
 EXPLANATIONS = Path("reports/explain")
 AUDIT = Path("reports/audit.json")
@@ -35,6 +41,10 @@ REPORT = Path("reports/index.html")
 SUMMARY = Path("reports/summary.md")
 
 _OFF = "off"
+
+
+def script(name: str) -> Path:
+    return STAGES / f"{name}.py"
 
 
 def switch_off(folder: Path) -> None:

@@ -10,10 +10,10 @@ from nextbar.core.storage import write_json
 from nextbar.evaluation.audit import AuditSettings, Record, audit
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.forecast.recipe import SECTIONS, Recipe
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section, values
-from nextbar.stages.stored_features import stored_families
-from nextbar.stages.stored_inputs import stored_dataset
+from nextbar.workspace import files
+from nextbar.workspace.params import section, values
+from nextbar.workspace.stored_features import stored_families
+from nextbar.workspace.stored_inputs import stored_dataset
 
 
 def main() -> None:

@@ -4,8 +4,8 @@ import polars as pl
 
 from nextbar.core.storage import write_json
 from nextbar.evaluation.diagnose import DiagnoseSettings, diagnose
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section
+from nextbar.workspace import files
+from nextbar.workspace.params import section
 
 
 def main() -> None:

@@ -2,9 +2,9 @@
 
 from nextbar.models.common.saved import save_trained
 from nextbar.models.registry import fit_model, model_settings
-from nextbar.stages.common import files
-from nextbar.stages.common.params import values
-from nextbar.stages.stored_inputs import stored_dataset
+from nextbar.workspace import files
+from nextbar.workspace.params import values
+from nextbar.workspace.stored_inputs import stored_dataset
 
 
 def main(key: str) -> None:

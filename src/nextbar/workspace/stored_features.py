@@ -4,8 +4,8 @@ import polars as pl
 
 from nextbar.core.storage import read_json
 from nextbar.features.registry import FAMILIES, Family
-from nextbar.stages.common import files
-from nextbar.stages.common.params import values
+from nextbar.workspace import files
+from nextbar.workspace.params import values
 
 
 def stored_families() -> list[tuple[Family, pl.LazyFrame]]:

@@ -8,9 +8,9 @@ from nextbar.core.tables import write_csv
 from nextbar.data.normalize import BASE
 from nextbar.features.selector import SelectSettings, fitting_rows, select
 from nextbar.models.common.dataset import COLUMNS
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section
-from nextbar.stages.stored_features import stored_families
+from nextbar.workspace import files
+from nextbar.workspace.params import section
+from nextbar.workspace.stored_features import stored_families
 
 
 def main() -> None:

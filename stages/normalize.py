@@ -9,8 +9,8 @@ from nextbar.data.normalize import NormalizeSettings, normalize
 from nextbar.data.quality import quality_table
 from nextbar.data.split import SplitSettings
 from nextbar.data.target import TargetSettings
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section
+from nextbar.workspace import files
+from nextbar.workspace.params import section
 
 
 def main() -> None:

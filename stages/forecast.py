@@ -17,10 +17,11 @@ from nextbar.forecast.forecaster import Forecaster, Preparation
 from nextbar.forecast.table import COLUMNS, fit_calibration, forecast_batches
 from nextbar.models.common.saved import load_trained
 from nextbar.models.registry import MODELS, SEARCHES
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section, values
-from nextbar.stages.stored_features import stored_families
-from nextbar.stages.stored_inputs import stored_dataset
+from nextbar.workspace import files
+from nextbar.workspace.params import section, values
+from nextbar.workspace.published import publish
+from nextbar.workspace.stored_features import stored_families
+from nextbar.workspace.stored_inputs import stored_dataset
 
 
 def main() -> None:
@@ -40,6 +41,7 @@ def main() -> None:
         training_range=training_range(data),
     )
     Forecaster(preparation, models, calibration).save(files.FORECASTER)
+    publish()
 
 
 def _write(batches: Iterable[dict[str, pl.DataFrame]]) -> None:

@@ -12,8 +12,8 @@ from nextbar.report.artifacts import Artifacts, Training
 from nextbar.report.page import render
 from nextbar.report.settings import ReportSettings
 from nextbar.report.verdict import judge
-from nextbar.stages.common import files
-from nextbar.stages.common.params import read_params, section
+from nextbar.workspace import files
+from nextbar.workspace.params import read_params, section
 
 
 def main() -> None:
@@ -50,10 +50,8 @@ def stored_artifacts() -> Artifacts:
         params=read_params(),
         ensemble=pl.scan_parquet(files.ENSEMBLE),
         regime=pl.scan_parquet(regime / "columns.parquet") if files.is_on(regime) else None,
-        regime_scores=read_csv(files.REGIMES),
         explanations=_tables(files.EXPLANATIONS),
         training={name: _training(files.TRAINED / name) for name in forecaster["models"]},
-        refit=files.is_on(files.REFIT),
     )
 
 

@@ -10,8 +10,8 @@ from nextbar.data.providers.settings import FetchSettings
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.sample import write_sample
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section
+from nextbar.workspace import files
+from nextbar.workspace.params import section
 
 
 def main() -> None:

@@ -6,8 +6,8 @@ from nextbar.core.progress import log
 from nextbar.core.storage import write_json
 from nextbar.data.clean import CleanSettings, clean
 from nextbar.data.panel import CONTEXT
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section
+from nextbar.workspace import files
+from nextbar.workspace.params import section
 
 
 def main() -> None:

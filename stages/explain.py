@@ -3,9 +3,9 @@
 from nextbar.core.tables import write_csv
 from nextbar.evaluation.explain import ExplainSettings, explain
 from nextbar.forecast.forecaster import Forecaster
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section
-from nextbar.stages.stored_inputs import stored_dataset
+from nextbar.workspace import files
+from nextbar.workspace.params import section
+from nextbar.workspace.stored_inputs import stored_dataset
 
 
 def main() -> None:

@@ -6,20 +6,15 @@ from nextbar.data.providers.settings import FetchSettings
 from nextbar.evaluation.audit import AuditSettings
 from nextbar.evaluation.diagnose import DiagnoseSettings
 from nextbar.evaluation.explain import ExplainSettings
-from nextbar.evaluation.regimes import RegimeSettings
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.forecast.recipe import SECTIONS, Recipe
-from nextbar.forecast.refit import RefitSettings
 from nextbar.models.registry import MODELS, SEARCHES
 from nextbar.report.settings import ReportSettings
-from nextbar.stages.common import files
-from nextbar.stages.common.params import read_params
+from nextbar.workspace.params import read_params
 
 OTHER_SECTIONS: dict[str, type[Section]] = {
     "fetch": FetchSettings,
-    "refit": RefitSettings,
     "evaluate": EvaluateSettings,
-    "regimes": RegimeSettings,
     "diagnose": DiagnoseSettings,
     "explain": ExplainSettings,
     "audit": AuditSettings,
@@ -27,7 +22,7 @@ OTHER_SECTIONS: dict[str, type[Section]] = {
 }
 
 
-def main() -> None:
+def validate() -> None:
     params, known = read_params(), [*SECTIONS, *OTHER_SECTIONS]
     for key, value in params.items():
         if key not in known:
@@ -43,6 +38,3 @@ def main() -> None:
         raise NextbarError(
             f"params.yaml: explain.model is {explained!r}. {suggest(explained, models)}"
         )
-    # `ingest` depends on this file, which puts the check first. Its bytes never change.
-    files.CHECKED.parent.mkdir(exist_ok=True)
-    files.CHECKED.write_text("params.yaml is valid.\n", newline="\n")

@@ -6,8 +6,8 @@ from nextbar.core.storage import write_json
 from nextbar.core.tables import write_csv
 from nextbar.evaluation.evaluate import evaluate
 from nextbar.evaluation.settings import EvaluateSettings
-from nextbar.stages.common import files
-from nextbar.stages.common.params import section
+from nextbar.workspace import files
+from nextbar.workspace.params import section
 
 
 def main() -> None:

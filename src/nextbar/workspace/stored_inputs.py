@@ -3,7 +3,7 @@
 import polars as pl
 
 from nextbar.models.common.dataset import COLUMNS, Dataset
-from nextbar.stages.common import files
+from nextbar.workspace import files
 
 
 def stored_dataset() -> Dataset:

@@ -1,1 +1,0 @@
-"""What every stage script shares: its runner, its settings and its paths."""

@@ -1,0 +1,1 @@
+"""All that knows of DVC: the paths, parameters, runner and stamps of a workspace."""

@@ -1,0 +1,68 @@
+"""What must hold before DVC may delete an output."""
+
+import os
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from nextbar.core.defaults import shipped_params
+from nextbar.core.errors import NextbarError
+from nextbar.core.migration import BUILT_IN, RETIRED, migrated
+from nextbar.workspace import files
+from nextbar.workspace.imports import files_under
+from nextbar.workspace.params import lookup, read_params, read_yaml
+
+_TRACK = "Track them with `git add data/raw` or `dvc add data/raw`"
+
+
+def require_current_params() -> None:
+    params = read_params()
+    wanted = migrated(params, shipped_params())
+    if retired := [key for key in RETIRED if key in params]:
+        raise NextbarError(
+            f"params.yaml is from an earlier nextbar (it has {retired[0]}): run `nextbar init .`"
+        )
+    # A section that is misspelt is missing too. Validation names it better.
+    if params.keys() <= shipped_params().keys() and wanted != params:
+        keys = [*wanted, *(f"{kind}.{name}" for kind in BUILT_IN for name in wanted[kind] or ())]
+        key = next(k for k in keys if lookup(params, k) is None and lookup(wanted, k) is not None)
+        raise NextbarError(f"params.yaml lacks {key}: run `nextbar init .` to add it.")
+    for key, day in _dates(params):
+        raise NextbarError(
+            f'params.yaml: {key} has the date {day}, which DVC takes only in quotes: write "{day}".'
+        )
+
+
+def require_prices() -> None:
+    """Refuse a copy of a workspace that lacks its price files, where the sample would run."""
+    here = {path.relative_to(files.RAW) for path in files_under(files.RAW)}
+    # `dvc exp run --temp` and `--queue` run in a copy of the tracked files, under .dvc/.
+    origin = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    if Path.cwd().resolve().is_relative_to(origin / ".dvc"):
+        there = {path.relative_to(origin / files.RAW) for path in files_under(origin / files.RAW)}
+        if lacking := sorted(there - here):
+            raise NextbarError(
+                f"This experiment runs in a copy that lacks {len(lacking)} of the files in "
+                f"{files.RAW}, such as {lacking[0]}. {_TRACK}, or add `--copy-paths data/raw`."
+            )
+    if here or files.RAW.with_suffix(".dvc").exists() or not Path("dvc.lock").exists():
+        return
+    read = lookup(read_yaml(Path("dvc.lock")), "stages.ingest.deps") or ()
+    if any(one["path"] == files.RAW.as_posix() and one.get("nfiles") for one in read):
+        raise NextbarError(
+            f"{files.RAW} is empty, but the last run read files there. Put them back. {_TRACK} so "
+            "that clones get them. To run the built-in sample instead, delete dvc.lock."
+        )
+
+
+def _dates(value: Any, key: str = "") -> Iterator[tuple[str, date]]:
+    if isinstance(value, date):
+        yield key, value
+    elif isinstance(value, list):
+        for one in value:
+            yield from _dates(one, key)
+    elif isinstance(value, dict):
+        for name, one in value.items():
+            yield from _dates(name, key)
+            yield from _dates(one, f"{key}.{name}".lstrip("."))

@@ -1,0 +1,18 @@
+"""Refuse a bad start before DVC deletes any output, and write every other stage's stamp."""
+
+from nextbar.workspace.guards import require_current_params, require_prices
+from nextbar.workspace.published import publish
+from nextbar.workspace.stamps import write_stamps
+
+
+def main() -> None:
+    require_prices()
+    require_current_params()
+    write_stamps(_validate)
+    publish()  # what `dvc pull` or `dvc checkout` brought
+
+
+def _validate() -> None:
+    from nextbar.workspace.validation import validate  # slow, and seldom needed
+
+    validate()
