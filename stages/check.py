@@ -1,6 +1,6 @@
 """Refuse a bad start before DVC deletes any output, and write every other stage's stamp."""
 
-from nextbar.workspace.guards import require_current_params, require_prices
+from nextbar.workspace.guards import require_current_params, require_prices, retire_unused_outputs
 from nextbar.workspace.published import publish
 from nextbar.workspace.stamps import write_stamps
 
@@ -9,6 +9,7 @@ def main() -> None:
     require_prices()
     require_current_params()
     write_stamps(_validate)
+    retire_unused_outputs()
     publish()  # what `dvc pull` or `dvc checkout` brought
 
 

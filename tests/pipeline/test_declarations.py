@@ -3,97 +3,47 @@
 import re
 from pathlib import Path
 
-import grimp
 import pytest
 from dvc.repo import Repo
-from ruamel.yaml import YAML
 
+from nextbar.core.defaults import shipped_params
 from nextbar.core.errors import NextbarError
-from nextbar.features.registry import FAMILIES
 from nextbar.forecast.recipe import Recipe
-from nextbar.models.registry import MODELS, SEARCHES, baselines
-from stages import check
+from nextbar.models.registry import SEARCHES
+from nextbar.workspace import files, validation
+from nextbar.workspace.pipeline import read_stages, written_paths
 from tests.pipeline.workspace import REPOSITORY, set_params
 
-PARAMS = YAML(typ="safe").load(REPOSITORY / "params.yaml")
-GRAPH = grimp.build_graph("nextbar", cache_dir=None)
-EVERY_BASELINE = [f"models.baselines.{baseline.module}" for baseline in baselines().values()]
-EVERY_MODEL = [*(f"models.{module}" for module, _ in MODELS.values()), *EVERY_BASELINE]
-EVERY_SEARCH = [f"models.{name}.search" for name in SEARCHES]
+PARAMS = shipped_params()
+STAGES = read_stages(PARAMS, REPOSITORY / "dvc.yaml")
 
 
-@pytest.fixture(scope="module")
-def stages():
+def test_we_read_the_stages_as_dvc_does_and_each_has_its_stamp():
     with Repo(str(REPOSITORY)) as repo:
-        return {stage.name: stage for stage in repo.index.stages}
+        theirs = {stage.name: stage for stage in repo.index.stages}
+    assert [stage.name for stage in STAGES] == list(theirs)
+    for stage in STAGES:
+        assert {Path(out.def_path) for out in theirs[stage.name].outs} == set(stage.outs)
+        assert (REPOSITORY / files.script(stage.script)).is_file()
+        deps = {Path(one.def_path) for one in theirs[stage.name].deps}
+        assert files.STAMPS / stage.name in deps or stage.name == "check"
+    assert [name for name, stage in theirs.items() if stage.always_changed] == ["check"]
 
 
-def loaded_by_name(stage):
-    """The modules that the registries import for a stage, which no import statement shows."""
-    kind, _, item = stage.partition("@")
-    if kind == "train":
-        return [f"models.{MODELS[item][0]}"]
-    return {
-        "features": [f"features.{item}"],
-        "search": [f"models.{item}.search"],
-        "baseline": [*EVERY_BASELINE, "models.baselines.catalog"],
-        "audit": [*EVERY_MODEL, *EVERY_SEARCH, *(f"features.{name}" for name in FAMILIES)],
-        **dict.fromkeys(("forecast", "refit", "explain"), EVERY_MODEL),
-    }.get(kind, [])
+def test_each_search_has_a_stage_that_writes_under_its_name():
+    searches = {stage.key: stage.outs[0].name for stage in STAGES if stage.script == "search"}
+    assert searches == {f"search.{name}": SEARCHES[name] for name in PARAMS["search"]}
 
 
-def imported_files(name, stage):
-    roots = ["stages.common.runner", f"stages.{stage.cmd.split()[1]}", *loaded_by_name(name)]
-    modules = {f"nextbar.{root}" for root in roots}
-    modules = modules.union(*map(GRAPH.find_upstream_modules, modules))
-    paths = {Path("src", *m.split(".")[:n]) for m in modules for n in range(1, m.count(".") + 2)}
-    return {p / "__init__.py" if (REPOSITORY / p).is_dir() else p.with_suffix(".py") for p in paths}
-
-
-def covers(stage, path):
-    return any(Path(path).is_relative_to(dependency.def_path) for dependency in stage.deps)
-
-
-def test_each_stage_depends_on_all_the_code_that_it_imports(stages):
-    missing = {
-        name: sorted(str(file) for file in imported_files(name, stage) if not covers(stage, file))
-        for name, stage in stages.items()
-    }
-    assert {name: files for name, files in missing.items() if files} == {}
-
-
-@pytest.mark.parametrize(
-    ("file", "expected"),
-    [
-        ("features/welch.py", {"features@welch"}),
-        ("features/rqa.py", {"features@rqa", "diagnose"}),
-        ("models/garch.py", {"train@garch", "forecast", "refit", "explain"}),
-        (
-            "models/hyperflow/members.py",
-            {"train@hyperflow", "search@hyperflow", "forecast", "refit", "explain"},
-        ),
-        ("evaluation/backtest.py", {"evaluate"}),
-        ("report/settings.py", {"report"}),
-        ("data/readers/dates.py", {"ingest"}),
-    ],
-)
-def test_an_edit_reaches_only_the_stages_that_use_the_file(stages, file, expected):
-    reached = {name for name, stage in stages.items() if covers(stage, f"src/nextbar/{file}")}
-    assert reached - {"check", "audit"} == expected
-
-
-def test_the_registries_and_the_pipeline_list_the_same_names(stages):
-    def items(kind):
-        return [name.partition("@")[2] for name in stages if name.startswith(f"{kind}@")]
-
-    assert items("features") == list(FAMILIES) == list(PARAMS["features"])
-    assert items("train") == list(MODELS) == list(PARAMS["train"])
-    assert items("search") == list(SEARCHES) == list(PARAMS["search"])
+def test_git_ignores_each_output_but_the_metrics():
+    ignored = {line.strip("/") for line in (REPOSITORY / ".gitignore").read_text().split()}
+    assert written_paths(STAGES) - set(map(Path, ignored)) == {files.METRICS}
 
 
 def test_params_yaml_shows_the_defaults():
     assert Recipe.of(PARAMS) == Recipe.of({"baselines": PARAMS["baselines"]})
-    assert all(schema(**PARAMS[key]) == schema() for key, schema in check.OTHER_SECTIONS.items())
+    others = validation.OTHER_SECTIONS
+    assert all(schema(**PARAMS[key]) == schema() for key, schema in others.items())
 
 
 @pytest.mark.parametrize(
@@ -125,4 +75,4 @@ def test_a_bad_parameter_is_named_with_its_value_and_remedy(tmp_path, monkeypatc
     set_params(tmp_path, change)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(NextbarError, match=re.escape(message)):
-        check.main()
+        validation.validate()

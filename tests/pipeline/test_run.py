@@ -1,7 +1,7 @@
 """One workspace, with the manual's plugins, taken through the manual's examples in turn."""
 
-import importlib
 import json
+import os
 import re
 import shutil
 import sys
@@ -13,20 +13,26 @@ from polars.testing import assert_frame_equal
 from ruamel.yaml import YAML
 from threadpoolctl import threadpool_limits
 
+from nextbar.core.defaults import PACKAGE
 from nextbar.core.parallel import serially
 from nextbar.data.levels import QUANTILE_COLUMNS, VALUES
-from nextbar.models.registry import MODELS, SEARCHES
-from nextbar.workspace import PACKAGE, params
+from nextbar.workspace import files, params
+from nextbar.workspace.published import publish, sample_bars, saved_forecaster
+from nextbar.workspace.runner import run_stage
 from tests.pipeline.workspace import REPOSITORY, merged, set_params, shell
 from tests.report.browser import check_report
-from tests.synthetic import TOKEN_MODELS, small_panel, write_files
+from tests.synthetic import TOKEN_MODELS, only, small_panel, write_files
 
-SMALL = TOKEN_MODELS | {
-    "regimes": {"simulations": 1},
-    "diagnose": {"surrogates": 2},
-    "explain": {"rows": 10, "permutations": 1},
-    "audit": {"cuts": 2},
-}
+OFF = {"enabled": False}
+SMALL = merged(
+    TOKEN_MODELS | only("flow", "regime", "context"),
+    {
+        "train": {"fate_net": OFF, "msnet": OFF, "hyperflow": {"members": ["tcn", "mdn"]}},
+        "diagnose": {"surrogates": 2},
+        "explain": {"rows": 10, "permutations": 1},
+        "audit": {"cuts": 2},
+    },
+)
 
 
 def examples(page, language):
@@ -65,7 +71,8 @@ def test_the_outputs_keep_their_contracts(workspace):
         *(*QUANTILE_COLUMNS, "es0.01", "es0.05"),
     ]
     metrics = json.loads((workspace / "reports/metrics.json").read_text())
-    assert set(metrics) == {*MODELS, *SEARCHES.values(), "ridge", "least_squares", "best"}
+    assert {"naive", "garch", "hyperflow_tuned", "ridge", "least_squares", "best"} <= set(metrics)
+    assert "msnet" not in metrics
     assert metrics["naive"]["mae_ratio"] == metrics["garch"]["pinball_ratio"] == 1
     assert json.loads((workspace / "reports/audit.json").read_text())["passed"] is True
     assert "drawdown_depth" in (workspace / "reports/selection.csv").read_text()
@@ -75,8 +82,10 @@ def test_the_report_works_in_a_browser(workspace):
     check_report(workspace / "reports/index.html")
 
 
-def test_a_second_run_does_nothing(workspace):
-    assert ran(shell(workspace, "dvc status --quiet && dvc repro")) == set()
+def test_a_second_run_only_checks(workspace):
+    lock = (workspace / "dvc.lock").read_bytes()
+    assert ran(shell(workspace, "dvc repro")) == {"check"}
+    assert (workspace / "dvc.lock").read_bytes() == lock
 
 
 def test_stages_read_only_declared_parameters_and_repeat_to_the_byte(workspace, copy, monkeypatch):
@@ -87,15 +96,13 @@ def test_stages_read_only_declared_parameters_and_repeat_to_the_byte(workspace, 
     for stage in stages:
         declared = [key for dep in stage.params for key in dep.params or [""]]
         asked, values = [], params.values
-        _, name, *arguments = stage.cmd.split()
-        module = importlib.import_module(f"stages.{name}")
         with monkeypatch.context() as patch, serially(), threadpool_limits(1):
             for loaded in list(sys.modules.values()):
-                if loaded.__name__.startswith("nextbar.stages") and hasattr(loaded, "values"):
+                if loaded.__name__.startswith("nextbar.workspace") and hasattr(loaded, "values"):
                     patch.setattr(
                         loaded, "values", lambda key, a=asked, v=values: a.append(key) or v(key)
                     )
-            module.main(*arguments)
+            run_stage(*stage.cmd.split()[2:])
         assert [
             k for k in asked if not any(f"{k}.".startswith(f"{d}.") or not d for d in declared)
         ] == []
@@ -112,36 +119,42 @@ def test_stages_read_only_declared_parameters_and_repeat_to_the_byte(workspace, 
     assert [name for name in first | second if first.get(name) != second.get(name)] == []
 
 
-@pytest.mark.parametrize(
-    ("change", "expected"),
-    [
-        ({"features": {"rqa": {"window": 128}}}, {"features@rqa", "audit"}),
-        ({"train": {"msnet": {"width": 8}}}, {"train@msnet", "audit"}),
-        ({"search": {"fate_net": {"particles": 3}}}, {"search@fate_net", "audit"}),
-        ({"evaluate": {"cost_bps": 9}}, {"evaluate"}),
-    ],
-)
-def test_a_parameter_touches_only_its_own_stage(copy, change, expected):
-    set_params(copy, change)
-    assert set(json.loads(shell(copy, "dvc status --json"))) == {"check", "report", *expected}
+def test_a_parameter_touches_only_its_own_stage(copy):
+    changes = {
+        "features": {"rqa": {"window": 128}},
+        "train": {"msnet": {"width": 8}},
+        "search": {"fate_net": {"particles": 3}},
+        "evaluate": {"cost_bps": 9},
+    }
+    set_params(copy, changes)
+    assert set(json.loads(shell(copy, "dvc status --json"))) == {
+        *("features@rqa", "train@msnet", "search@fate_net", "evaluate", "check", "audit", "report")
+    }
+
+
+def installed(folder):
+    """Another installation, laid out as a wheel's is. Returns the path that selects it."""
+    package = shutil.copytree(PACKAGE, folder / "nextbar")
+    shutil.copytree(REPOSITORY / "stages", package / "template/stages")
+    for name in ("dvc.yaml", "params.yaml"):
+        shutil.copy(REPOSITORY / name, package / "template")
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
 def test_an_upgrade_touches_only_the_stages_whose_code_changed(copy, tmp_path):
-    upgraded = shutil.copytree(PACKAGE, tmp_path / "upgraded")
-    with (upgraded / "features/welch.py").open("a") as file:
+    path = installed(tmp_path / "site")
+    with (tmp_path / "site/nextbar/features/flow.py").open("a") as file:
         file.write("# New in this version.\n")
-    (copy / "src/nextbar").unlink()
-    (copy / "src/nextbar").symlink_to(upgraded)
-    stale = {name for name in json.loads(shell(copy, "dvc status --json")) if "plugin" not in name}
-    assert stale == {"check", "features@welch", "audit"}
-    assert "nextbar init ." in shell(copy, "dvc repro", fails=True)
-    settings = (copy / "params.yaml").read_bytes()
-    shell(copy, "nextbar init . && dvc checkout --quiet && dvc status --quiet")
-    assert (copy / "params.yaml").read_bytes() == settings
+    stale = json.loads(shell(copy, "dvc repro -q check && dvc status --json", PYTHONPATH=path))
+    assert {name for name in stale if "@" in name} == {"features@flow"}
+    assert "audit" in stale and "normalize" not in stale
 
 
 def test_the_manuals_workflow(copy):
-    predicting, comparing, sharing = examples("workflow.md", "sh")
+    predicting, (comparing, sharing) = (
+        examples("workflow.md", "sh")[0],
+        examples("pipeline.md", "sh"),
+    )
     shell(copy, predicting)
     table = pl.read_parquet(copy / "reports/forecasts.parquet").filter(
         model="hyperflow", split="live"
@@ -157,10 +170,9 @@ def test_the_manuals_workflow(copy):
     assert "Calibration" in (copy / "dvc_plots/index.html").read_text()
 
     shell(copy, sharing)
-    assert (
-        ran(shell(copy.parent, "git clone -q copy clone && cd clone && dvc pull && dvc repro"))
-        == set()
-    )
+    clone = "git clone -qc core.symlinks=false copy clone && cd clone && dvc pull && dvc repro"
+    assert ran(shell(copy.parent, clone, PYTHONPATH=installed(copy.parent / "site"))) == {"check"}
+    assert shell(copy.parent / "clone", "git status --porcelain") == ""
     assert (copy.parent / "clone/reports/index.html").stat().st_size > 1e6
 
 
@@ -178,14 +190,37 @@ def test_failed_runs_lose_no_good_result(copy):
     assert ran(shell(copy, "dvc repro", fails=True)) == {"check"}
     shell(copy, "sed -i.bak 's/cost_bsp: 1/seed: 0/' params.yaml")
 
-    set_params(copy, {"train": {"fate_net": {"learning_rate": 1e30}}})
-    assert "Training diverged" in shell(copy, "dvc repro", fails=True)
-    assert "from bar" in shell(copy, "nextbar predict --model naive")
-
-    (copy / "models/forecaster/naive/model.json").unlink()
-    assert "missing or damaged" in shell(copy, "nextbar predict", fails=True)
-    shell(copy, "dvc checkout --force models/forecaster && nextbar predict --model naive")
+    set_params(copy, {"train": {"hyperflow": {"learning_rate": 1e30}}})
+    assert "diverged" in shell(copy, "dvc repro", fails=True)
+    shutil.rmtree(copy / files.FORECASTER)  # as DVC does before it makes a new one
+    output = shell(copy, "nextbar predict --model naive")
+    assert "from bar" in output and "the last whole one" in output
+    shell(copy, "dvc checkout --force models/forecaster")
 
     (copy / "data/raw/empty.csv").touch()
     assert "empty.csv" in shell(copy, "dvc repro", fails=True)
     shell(copy, "dvc checkout --force data/bars.parquet && test -s data/bars.parquet")
+
+
+def test_the_saved_forecaster_is_the_newest_whole_one(copy, monkeypatch):
+    monkeypatch.chdir(copy)
+    first = saved_forecaster()
+    assert first.parent == files.PUBLISHED
+    (files.FORECASTER / "note").write_text("As if another had been pulled.")
+    second = saved_forecaster()
+    assert (second / "note").exists() and first.is_dir()
+    (files.FORECASTER / "naive/model.json").unlink()
+    assert saved_forecaster() == second
+    shutil.rmtree(files.PUBLISHED)
+    assert saved_forecaster() == files.FORECASTER
+
+
+def test_the_samples_bars_outlive_a_killed_ingest(copy, monkeypatch):
+    monkeypatch.chdir(copy)
+    assert sample_bars() is None
+    bars = files.BARS.read_bytes()
+    files.SOURCES.write_text('{"sample": true}')
+    publish()
+    files.SOURCES.unlink()
+    files.BARS.unlink()
+    assert sample_bars().read_bytes() == bars

@@ -8,11 +8,15 @@ from typing import Any
 
 from nextbar.core.defaults import shipped_params
 from nextbar.core.errors import NextbarError
-from nextbar.core.migration import BUILT_IN, RETIRED, migrated
+from nextbar.core.migration import RETIRED, migrated
+from nextbar.core.progress import log
 from nextbar.workspace import files
 from nextbar.workspace.imports import files_under
 from nextbar.workspace.params import lookup, read_params, read_yaml
+from nextbar.workspace.pipeline import read_stages
+from nextbar.workspace.upgrade import retire
 
+_MARKS = ("off", "family.json", "model.json")
 _TRACK = "Track them with `git add data/raw` or `dvc add data/raw`"
 
 
@@ -25,8 +29,9 @@ def require_current_params() -> None:
         )
     # A section that is misspelt is missing too. Validation names it better.
     if params.keys() <= shipped_params().keys() and wanted != params:
-        keys = [*wanted, *(f"{kind}.{name}" for kind in BUILT_IN for name in wanted[kind] or ())]
-        key = next(k for k in keys if lookup(params, k) is None and lookup(wanted, k) is not None)
+        key = next(key for key in wanted if key not in params or wanted[key] != params[key])
+        if params.get(key):
+            key += f".{min(wanted[key].keys() - params[key].keys())}"
         raise NextbarError(f"params.yaml lacks {key}: run `nextbar init .` to add it.")
     for key, day in _dates(params):
         raise NextbarError(
@@ -44,7 +49,7 @@ def require_prices() -> None:
         if lacking := sorted(there - here):
             raise NextbarError(
                 f"This experiment runs in a copy that lacks {len(lacking)} of the files in "
-                f"{files.RAW}, such as {lacking[0]}. {_TRACK}, or add `--copy-paths data/raw`."
+                f"{files.RAW}, such as {lacking[0]}. {_TRACK}."
             )
     if here or files.RAW.with_suffix(".dvc").exists() or not Path("dvc.lock").exists():
         return
@@ -54,6 +59,18 @@ def require_prices() -> None:
             f"{files.RAW} is empty, but the last run read files there. Put them back. {_TRACK} so "
             "that clones get them. To run the built-in sample instead, delete dvc.lock."
         )
+
+
+def retire_unused_outputs() -> None:
+    """Move away what a family or model that has left `params.yaml` wrote.
+
+    Later stages depend on the whole folder, so in a clone, which lacks it, they would run again.
+    """
+    outs = {out for stage in read_stages(read_params()) for out in stage.outs}
+    for folder in (*files.FEATURES.glob("*"), *files.TRAINED.glob("*")):
+        written = folder.is_dir() and any((folder / name).exists() for name in _MARKS)
+        if written and folder not in outs:
+            log.info("%s", retire(Path(), folder))
 
 
 def _dates(value: Any, key: str = "") -> Iterator[tuple[str, date]]:

@@ -26,6 +26,7 @@ _NUMERICAL = {
 }
 _FINDS_OWN_FILES = re.compile(rb"__file__|importlib\.resources|import resources|PackageLoader")
 _IMPORTING_CALLS = ("import_module", "__import__", "files")
+_IMPORTS: dict[tuple[bytes, str], set[str]] = {}  # by source and package
 
 
 def parse(path: Path) -> ast.Module:
@@ -77,7 +78,6 @@ class Graph:
     """The imports of the package in `folder`."""
 
     folder: Path
-    _direct: dict[Path, set[str]] = field(default_factory=dict)
 
     def reach(self, names: Iterable[str]) -> tuple[set[Path], set[str]]:
         """The package's files and the other libraries that importing `names` may load."""
@@ -107,13 +107,12 @@ class Graph:
         return {path for name in names if (path := self.file(name))}
 
     def _imports(self, path: Path) -> set[str]:
-        if path not in self._direct:
-            package = ".".join(path.parent.relative_to(self.folder.parent).parts)
-            names = set(imported_names(parse(path), package))
-            if path.stem == "registry":  # It reads the catalogue only to load a baseline by name.
-                names = {name for name in names if not name.startswith(f"{package}.baselines")}
-            self._direct[path] = names
-        return self._direct[path]
+        package = ".".join(path.parent.relative_to(self.folder.parent).parts)
+        if (key := (path.read_bytes(), package)) not in _IMPORTS:
+            _IMPORTS[key] = set(imported_names(parse(path), package))
+        if path.stem == "registry":  # It reads the catalogue only to load a baseline by name.
+            return {name for name in _IMPORTS[key] if not name.startswith(f"{package}.baselines")}
+        return _IMPORTS[key]
 
     def _data(self, path: Path) -> list[Path]:
         """A module that looks for files beside itself depends on all that are not code."""

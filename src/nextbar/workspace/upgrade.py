@@ -50,12 +50,14 @@ def retire_first_release(folder: Path) -> list[str]:
         lines = ignore.read_bytes().splitlines(keepends=True)
         ignore.write_bytes(b"".join(x for x in lines if x.strip() not in _BROAD_IGNORES))
         remarks.append("git now sees your own files in data/, models/ and reports/.")
-    for name in _RETIRED_OUTPUTS:
-        if (folder / name).exists():
-            (folder / files.RETIRED).mkdir(parents=True, exist_ok=True)
-            shutil.move(folder / name, backup_path(folder / files.RETIRED / Path(name).name))
-            remarks.append(f"{name} is no longer made: it is moved to {files.RETIRED}.")
-    return remarks
+    return remarks + [retire(folder, Path(x)) for x in _RETIRED_OUTPUTS if (folder / x).exists()]
+
+
+def retire(folder: Path, output: Path) -> str:
+    """Move an output that no stage makes out of the pipeline's way. Returns a remark."""
+    (folder / files.RETIRED).mkdir(parents=True, exist_ok=True)
+    shutil.move(folder / output, backup_path(folder / files.RETIRED / output.name))
+    return f"{output} is no longer made: it is moved to {files.RETIRED}."
 
 
 def migrate_params(path: Path, shipped: Path) -> list[str]:
