@@ -1,8 +1,10 @@
 # nextbar's pipeline. Settings are in params.yaml, and `nextbar stage X` runs stages/X.py.
 #
-#   check → ingest → clean → normalize → features@… → select → train@… → search@…
-#         → forecast → evaluate → report
-#   side branches into report: normalize → diagnose; forecast → explain, audit
+#   check → ingest → clean → normalize → features@…, labels → select → schedule
+#         → train@… → search@… → calibrate → forecast → evaluate, portfolio → report
+#   side branches into report: normalize → diagnose; train → explain; forecast → audit
+#
+# Models learn from data/training.parquet, which a new bar leaves as it is until a refit is due.
 #
 # `check` writes each stage's stamp: a hash of its script, its imports and their versions.
 stages:
@@ -15,20 +17,27 @@ stages:
     cmd: nextbar stage ingest
     deps: [data/stamps/ingest, data/raw]
     params: [ingest, fetch]
-    outs: [data/bars.parquet, data/sources.json]
+    outs: [data/bars.parquet, data/events.parquet, data/reading.parquet, data/sources.json]
 
   clean:
     cmd: nextbar stage clean
     deps: [data/stamps/clean, data/bars.parquet]
     params: [clean]
-    outs: [data/cleaned.parquet, data/context.parquet, data/left_out.json]
+    outs: [data/cleaned.parquet, data/cleaning.parquet, data/context.parquet, data/left_out.json]
 
   normalize:
     cmd: nextbar stage normalize
     deps: [data/stamps/normalize, data/cleaned.parquet, data/bars.parquet, data/sources.json,
-           data/left_out.json]
-    params: [split, target, normalize]
-    outs: [data/normalized.parquet, models/normalizer.json, reports/quality.csv]
+           data/left_out.json, data/reading.parquet, data/cleaning.parquet, data/events.parquet]
+    params: [split, normalize]
+    outs: [data/normalized.parquet, models/normalizer.json, reports/quality.csv,
+           reports/findings.csv]
+
+  labels:
+    cmd: nextbar stage labels
+    deps: [data/stamps/labels, data/normalized.parquet, data/events.parquet, models/normalizer.json]
+    params: [target]
+    outs: [data/labels.parquet, models/labeller.json]
 
   features:
     foreach: ${features}
@@ -48,15 +57,22 @@ stages:
 
   select:
     cmd: nextbar stage select
-    deps: [data/stamps/select, data/normalized.parquet, data/features]
+    deps: [data/stamps/select, data/normalized.parquet, data/labels.parquet, data/features]
     params: [select, plugins.features]
     outs: [data/inputs.parquet, models/selection.json, reports/selection.csv]
+
+  schedule:
+    cmd: nextbar stage schedule
+    deps: [data/stamps/schedule, data/inputs.parquet, data/normalized.parquet,
+           models/normalizer.json]
+    params: [split]
+    outs: [data/training.parquet, models/schedule.json]
 
   train:
     foreach: ${train}
     do:
       cmd: nextbar stage train train.${key}
-      deps: ["data/stamps/train@${key}", data/inputs.parquet]
+      deps: ["data/stamps/train@${key}", data/training.parquet, models/schedule.json]
       params: ["train.${key}"]
       outs: ["models/trained/${key}"]
 
@@ -64,7 +80,8 @@ stages:
     foreach: {fate_net: fate_net_mopso, msnet: msnet_spgo, hyperflow: hyperflow_tuned}
     do:
       cmd: nextbar stage search search.${key}
-      deps: ["data/stamps/search@${key}", data/inputs.parquet, "models/trained/${key}"]
+      deps: ["data/stamps/search@${key}", data/training.parquet, models/schedule.json,
+             "models/trained/${key}"]
       params: ["search.${key}"]
       outs: ["models/trained/${item}"]
 
@@ -72,7 +89,7 @@ stages:
     foreach: ${baselines}
     do:
       cmd: nextbar stage train baselines.${key}
-      deps: ["data/stamps/baseline@${key}", data/inputs.parquet]
+      deps: ["data/stamps/baseline@${key}", data/training.parquet, models/schedule.json]
       params: ["baselines.${key}"]
       outs: ["models/trained/${key}"]
 
@@ -80,15 +97,23 @@ stages:
     foreach: ${plugins.models}
     do:
       cmd: nextbar stage train plugins.models.${key}
-      deps: ["data/stamps/plugin_model@${key}", data/inputs.parquet]
+      deps: ["data/stamps/plugin_model@${key}", data/training.parquet, models/schedule.json]
       params: ["plugins.models.${key}"]
       outs: ["models/trained/${key}"]
 
+  calibrate:
+    cmd: nextbar stage calibrate
+    deps: [data/stamps/calibrate, data/training.parquet, models/schedule.json, models/trained]
+    params: [forecast, baselines, plugins.models]
+    outs: [models/calibrations.json]
+
   forecast:
     cmd: nextbar stage forecast
-    deps: [data/stamps/forecast, data/inputs.parquet, data/features, models/normalizer.json,
-           models/selection.json, models/trained]
-    params: [forecast, ingest, clean, baselines, plugins]
+    deps: [data/stamps/forecast, data/bars.parquet, data/events.parquet, data/normalized.parquet,
+           data/labels.parquet, data/features, data/inputs.parquet, models/normalizer.json,
+           models/labeller.json, models/selection.json, models/schedule.json, models/trained,
+           models/calibrations.json]
+    params: [ingest, clean, baselines, plugins]
     outs: [reports/forecasts.parquet, reports/ensemble.parquet, models/forecaster]
 
   evaluate:
@@ -106,7 +131,7 @@ stages:
 
   explain:
     cmd: nextbar stage explain
-    deps: [data/stamps/explain, data/inputs.parquet, models/forecaster]
+    deps: [data/stamps/explain, data/training.parquet, models/selection.json, models/trained]
     params: [explain]
     outs: [reports/explain]
 
@@ -136,4 +161,4 @@ plots:
         models/trained/fate_net/curve.csv: validation_loss
         models/trained/msnet/curve.csv: validation_loss
   - MOPSO trials:
-      {template: scatter, x: mape_ratio, y: {models/trained/fate_net_mopso/trials.csv: rmse_ratio}}
+      {template: scatter, x: pinball_ratio, y: {models/trained/fate_net_mopso/trials.csv: mae_ratio}}

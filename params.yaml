@@ -27,12 +27,14 @@ clean:
 split:  # a fraction of all assets' rows, or a date in quotes
   validation_start: 0.64
   test_start: 0.8
+  refit_every: auto  # yearly for daily bars; or a duration such as 3mo, or never
 
 target:
-  horizon: 1  # bars, or a duration such as 24h
+  horizon: [1, 10]  # bars, or durations such as 24h; the first leads the report
 
 normalize:
   scaler: standard  # or minmax, robust
+  cap: 8            # usual moves that one bar counts for in any trailing estimate
 
 features:
   technical: {enabled: true, averages: [5, 20, 50], rsi: 14, macd: [12, 26, 9], bollinger: 20}
@@ -55,6 +57,7 @@ select:
 train:
   naive: {enabled: true}
   garch: {enabled: true}
+  har: {enabled: true}
   fate_net:
     enabled: true
     window: 32
@@ -107,7 +110,7 @@ plugins:
   models: {}
 
 forecast:
-  shrink: true  # draw points towards the last close, as far as validation rows say
+  shrink: true  # draw points towards the last close, as far as past errors say
   blend: true   # let `best` average several models
 
 evaluate:

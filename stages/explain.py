@@ -2,18 +2,19 @@
 
 from nextbar.core.tables import write_csv
 from nextbar.evaluation.explain import ExplainSettings, explain
-from nextbar.forecast.forecaster import Forecaster
+from nextbar.core.storage import read_json
+from nextbar.features.selection import Selection
 from nextbar.workspace import files
 from nextbar.workspace.params import section
 from nextbar.workspace.stored_inputs import stored_dataset
+from nextbar.workspace.stored_models import stored_models
 
 
 def main() -> None:
-    settings, forecaster = section("explain", ExplainSettings), Forecaster.load(files.FORECASTER)
-    if settings.model not in forecaster.models:
-        files.switch_off(files.EXPLANATIONS)
-        return
-    predictor = forecaster.members([settings.model])[settings.model]
-    families = forecaster.preparation.selection.families
-    for name, table in explain(predictor, stored_dataset(), families, settings).items():
+    settings, models = section("explain", ExplainSettings), stored_models()
+    if settings.model not in models:
+        return files.switch_off(files.EXPLANATIONS)
+    families = Selection(**read_json(files.SELECTION)).families
+    for name, table in explain(models, stored_dataset(files.TRAINING), families, settings).items():
         write_csv(table, files.EXPLANATIONS / f"{name}.csv")
+    return None

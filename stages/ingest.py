@@ -6,6 +6,8 @@ from pathlib import Path
 from nextbar.core.errors import NextbarError
 from nextbar.core.progress import log
 from nextbar.core.storage import file_hash, write_json
+from nextbar.data.events import NO_EVENTS
+from nextbar.data.readers.events import source_events
 from nextbar.data.providers.settings import FetchSettings
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
@@ -41,6 +43,9 @@ def _ingest(root: Path, settings: IngestSettings, sample: bool) -> None:
     paths = find_files(root)
     read = ingest(paths, settings, root)
     read.bars.write_parquet(files.BARS)
+    read.findings.write_parquet(files.READING_FINDINGS)
+    events = source_events(files.RAW, None, settings)
+    (NO_EVENTS if events is None else events).write_parquet(files.EVENTS)
     hashes = {path.relative_to(root).as_posix(): file_hash(path) for path in paths}
     write_json(
         files.SOURCES, {"sample": sample, "sha256": hashes, "sources": read.sources.to_dicts()}

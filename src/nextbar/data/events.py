@@ -7,13 +7,14 @@ apart. That finds the hour at which a company reports.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
 from nextbar.data.calendar import DAY, Ints
+from nextbar.data.findings import Finding, from_rows
 from nextbar.data.panel import Columns, observed_returns
 from nextbar.data.returns import Floats
 from nextbar.data.trailing import ewma, lagged, ratio, trailing_sum
@@ -30,7 +31,7 @@ NO_EVENTS = pl.DataFrame(
 )
 COVERED_DAYS = 120  # after an asset's own last event, in which it counts as having a calendar
 
-_MOST_KINDS = 50
+_MOST_KINDS, _FEWEST_IN_A_CALENDAR = 50, 3
 _USUAL_HALF_LIFE = 60  # bars, of the mean size that a reaction is measured in
 _RECALL = 1500  # bars in which earlier reactions count
 _LARGEST_REACTION = 12
@@ -53,7 +54,9 @@ class _Dates:
 class Calendar:
     """One asset's events, against its normalised bars."""
 
-    def __init__(self, bars: pl.DataFrame, events: pl.DataFrame, usual: Mapping[str, float]) -> None:
+    def __init__(
+        self, bars: pl.DataFrame, events: pl.DataFrame, usual: Mapping[str, float]
+    ) -> None:
         self._bars, self._time = bars, bars["time"].to_physical().to_numpy()
         self._events = _concerning(events, bars)
         self._dates = list(_dates(self._events, bars))
@@ -133,6 +136,34 @@ def usual_reactions(training: Sequence[pl.DataFrame], events: pl.DataFrame) -> d
     return {key: round(float(np.mean(x + prior)), 4) for key, x in sorted(moves.items()) if x}
 
 
+def calendar_findings(panel: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """Each calendar of several dates that has none after its assets' newest bar."""
+    newest = panel.group_by("asset").agg(pl.max("time").dt.date())
+    ends = {asset.lower(): (asset, day) for asset, day in newest.iter_rows()}
+    calendars = events.group_by(pl.col("asset").str.to_lowercase(), "kind").agg(
+        pl.max("date"), pl.len()
+    )
+    found = []
+    for name, kind, last, count in calendars.sort("asset", "kind").iter_rows():
+        asset, day = ends.get(name, (None, None)) if name else (None, newest["time"].max())
+        if day and last < day and count >= _FEWEST_IN_A_CALENDAR:
+            action = (
+                f"The calendar of {kind} has run out: its last date is {last}, so no forecast "
+                "allows for the next one."
+            )
+            remedy = "Add the coming dates to data/raw/events/."
+            found.append(
+                Finding(
+                    asset,
+                    datetime.combine(last, datetime.min.time()),
+                    "calendar_run_out",
+                    action,
+                    remedy,
+                )
+            )
+    return from_rows(found)
+
+
 def _concerning(events: pl.DataFrame, bars: pl.DataFrame) -> pl.DataFrame:
     if not len(events):
         return events
@@ -149,7 +180,11 @@ def _dates(events: pl.DataFrame, bars: pl.DataFrame) -> Iterator[_Dates]:
         day, announced = _instants(rows["date"]), _instants(rows["announced"].fill_null(date.min))
         timed = rows["timing"].is_not_null().to_numpy()
         after = rows["timing"].eq_missing("after").to_numpy()
-        for slot, chosen, shift in (("timed", timed, after), ("day", ~timed, 0), ("next", ~timed, 1)):
+        for slot, chosen, shift in (
+            ("timed", timed, after),
+            ("day", ~timed, 0),
+            ("next", ~timed, 1),
+        ):
             if chosen.any():
                 days, first = np.unique((day + DAY * shift)[chosen], return_index=True)
                 yield _Dates(str(kind), f"{kind}/{slot}", days, announced[chosen][first] + delay)

@@ -22,6 +22,7 @@ PRESSING = (
     "motionless",
     "left_out",
     "stale",
+    "calendar_run_out",
     "false_bar",
     "retracted",
     "inferred_split",
@@ -31,7 +32,7 @@ PRESSING = (
     "newly_listed",
 )
 NEEDS_DECISION = ("doubt", "unmatched_setting")  # Only the user can settle these.
-_LASTING = ("unmatched_setting", "motionless", "stale")
+_LASTING = ("unmatched_setting", "motionless", "stale", "calendar_run_out")
 _RECENT = timedelta(days=45)
 
 
@@ -66,3 +67,15 @@ def pressing(
     return findings.filter(kind.is_in(PRESSING) & current).sort(
         kind.cast(pl.Enum(PRESSING)), time, descending=[False, True], maintain_order=True
     )
+
+
+def pressing_lines(findings: pl.DataFrame, panel: pl.DataFrame, most: int = 8) -> list[str]:
+    """The `pressing` findings on these bars, for a terminal."""
+    found = pressing(findings, dict(panel.group_by("asset").agg(pl.max("time")).iter_rows()))
+    lines = [in_words(*row) for row in found.head(most).iter_rows()]
+    return lines + [f"And {len(found) - most:,} more findings."] * (len(found) > most)
+
+
+def in_words(asset: str | None, time: datetime | None, kind: str, action: str, remedy: str) -> str:
+    where = ", ".join(str(x).removesuffix(" 00:00:00") for x in (asset, time) if x)
+    return f"{where}{': ' * bool(where)}{action} {remedy or ''}".strip()

@@ -112,7 +112,7 @@ def _describe(
         "scaled_return": cleaned["clipped"].to_numpy() / volatility,
         "split": part_names(np.where(origin, split.part(cleaned["time"].to_numpy()), -1)),
     }
-    spent = ("high", "low", "clipped", "repaired", "inferred_split")
+    spent = ("high", "low", "clipped", "repaired", "inferred_split", "halted")
     return without(cleaned, spent).hstack(to_frame(columns))
 
 

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from nextbar.data.events import calendar_findings
+from nextbar.data.findings import Finding, from_rows
 from nextbar.data.normalize import Normalizer
 from nextbar.data.panel import CONTEXT
 
@@ -68,6 +70,38 @@ def quality_table(
         .with_columns(high_low_held_back=_look_up(late | normalizer.late_range))
         .join(files, on="asset", how="left", maintain_order="left")
     )
+
+
+def all_findings(
+    earlier: list[pl.DataFrame],
+    cleaned: pl.DataFrame,
+    panel: pl.DataFrame,
+    normalizer: Normalizer,
+    events: pl.DataFrame,
+) -> pl.DataFrame:
+    """The `earlier` findings of reading and cleaning, with those of normalising and the events."""
+    held = cleaned.filter(cleaned["high"].is_not_null() & panel["high"].is_null())
+    spans = held.group_by("asset").agg(pl.min("time"), pl.len(), last=pl.max("time").dt.date())
+    found = [
+        Finding(
+            asset,
+            first,
+            "late_range",
+            f"The high and low of {count:,} bars up to {last} reach the models one bar late, as "
+            f"{normalizer.late_range.get(asset, 'they seemed to follow the close then')}.",
+        )
+        for asset, first, count, last in spans.iter_rows()
+    ]
+    known = {asset.lower() for asset in normalizer.classes}
+    named = events["asset"].drop_nulls().unique().sort()
+    if unknown := [asset for asset in named if asset.lower() not in known]:
+        action = (
+            f"The events of {len(unknown):,} names that match no asset are not used: "
+            f"{', '.join(unknown[:_LISTED])}{', …' * (len(unknown) > _LISTED)}."
+        )
+        found.append(Finding(None, None, "unmatched_events", action, "Spell them as the assets."))
+    every = [*earlier, from_rows(found), calendar_findings(panel, events)]
+    return pl.concat(every).sort("asset", "time", maintain_order=True)
 
 
 def _without_forecast(panel: pl.DataFrame) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Which inputs and which bars of the window drive a model's forecasts (HyperFlow section 3.6).
 
-Shapley values are sampled by `captum` with the model as a black box, on validation rows. An
-absent input stands at its training mean. Both outputs are explained: the point, and the width
+Shapley values are sampled on validation rows at the first horizon, with the model as a black box.
+An absent input stands at its training mean. Both outputs are explained: the point, and the width
 of the 90% interval.
 """
 
@@ -14,10 +14,12 @@ from pydantic import Field
 
 from nextbar.core.settings import Section
 from nextbar.data.levels import LEVELS, SCORED, pinball
+from nextbar.data.panel import WARM_UP
 from nextbar.data.returns import Floats
-from nextbar.data.target import WARM_UP
+from nextbar.evaluation.shapley import shapley
 from nextbar.models.common.dataset import Dataset, Rows
-from nextbar.models.common.model import Prediction, Predictor
+from nextbar.models.common.model import Prediction, Predictor, Walk
+from nextbar.models.common.walk import load_model
 
 OUTPUTS = ("point", "width")
 _LAG_EDGES = (0, 1, 2, 3, 5, 8, 16, 32, WARM_UP)
@@ -38,14 +40,15 @@ class _BlackBox:
         self.predictor, self.names = predictor, data.names
         self.length = min(predictor.history, WARM_UP)
         index = (rows[:, None] + np.arange(1 - self.length, 1)).ravel()
-        self.bars = data.bars[index]
+        self.bars, self.further = data.bars[index], tuple(x[index] for x in data.further)
         self.windows = data.inputs[index].reshape(len(rows), self.length, -1)
         self.absent = data.inputs[data.rows("train", limit=50_000)].mean(axis=0)
 
     def predict(self, windows: np.ndarray) -> Prediction:
         starts = np.arange(len(windows)) * self.length
-        data = Dataset(self.bars, windows.reshape(len(self.bars), -1), self.names, starts)
-        return self.predictor.predict(data, starts + self.length - 1)
+        inputs = windows.reshape(len(self.bars), -1)
+        data = Dataset(self.bars, inputs, self.names, starts, self.further)
+        return self.predictor.predict(data, starts + self.length - 1)[0]
 
     def outputs(self, windows: np.ndarray) -> Floats:
         prediction = self.predict(windows)
@@ -56,28 +59,15 @@ class _BlackBox:
 
     def shapley(self, groups: np.ndarray, permutations: int) -> Floats:
         """[n, outputs, groups], where `groups` [bars, inputs] numbers each cell's group."""
-        import torch
-        from captum.attr import ShapleyValueSampling
-
-        explainer = ShapleyValueSampling(lambda x: torch.from_numpy(self.outputs(x.numpy())))
-        with torch.random.fork_rng([]):
-            torch.manual_seed(0)
-            values = explainer.attribute(
-                torch.from_numpy(self.windows),
-                baselines=torch.from_numpy(np.tile(self.absent, (1, self.length, 1))),
-                feature_mask=torch.tensor(groups[None]),
-                n_samples=permutations,
-            )
-        cells = values.numpy().reshape(len(self.windows), -1, groups.size)
-        return cells[:, :, np.unique(groups, return_index=True)[1]].astype(np.float64)
+        return shapley(self.outputs, self.windows, self.absent, groups, permutations, seed=0)
 
 
 def explain(
-    predictor: Predictor, data: Dataset, families: Mapping[str, str], settings: ExplainSettings
+    models: Mapping[str, Walk], data: Dataset, families: Mapping[str, str], settings: ExplainSettings
 ) -> dict[str, pl.DataFrame]:
     """Tables `features`, `families`, `lags` and `checks`, each with an `output` column."""
     rows = data.rows("validation", limit=settings.rows)
-    box = _BlackBox(predictor, data, rows)
+    box = _BlackBox(load_model(settings.model, models[settings.model][0], data.names), data, rows)
     shape = box.windows.shape[1:]
     by_input = box.shapley(np.broadcast_to(np.arange(shape[1]), shape), settings.permutations)
     edges = [edge for edge in _LAG_EDGES if edge < box.length] + [box.length]

@@ -3,7 +3,7 @@
 import importlib.util
 import pkgutil
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -46,7 +46,7 @@ class Family(Section):
     fitted: dict[str, Any]
     keep: tuple[str, ...]
 
-    @cached_property
+    @property
     def _parts(self) -> tuple[ModuleType, FamilySettings]:
         module = family_module(self.name)
         return module, module.Settings(**self.settings)

@@ -34,7 +34,9 @@ class Folds:
         fold = self.schedule.fold(data.bars["time"].to_numpy()[rows])
         return {k: np.flatnonzero(fold == k) for k in np.unique(fold).tolist()}
 
-    def predict(self, names: Sequence[str], data: Dataset, rows: Rows) -> dict[str, list[Prediction]]:
+    def predict(
+        self, names: Sequence[str], data: Dataset, rows: Rows
+    ) -> dict[str, list[Prediction]]:
         """Each model's prediction for each horizon."""
         places = self.of_rows(data, rows)
         return {

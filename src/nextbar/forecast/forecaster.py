@@ -35,6 +35,7 @@ from nextbar.models.common.saved import (
     save_walk,
     write_sealed,
 )
+from nextbar.models.common.walk import unpacked
 
 MANIFEST = "forecaster.json"
 
@@ -153,7 +154,8 @@ class Forecaster:
     ) -> dict[str, list[Prediction]]:
         """Each named model's finished prediction for each horizon, in scaled returns."""
         if "har" in self.models:
-            data = har.anchored(data, self.models["har"], self.schedule, rows)
+            fits = [unpacked(trained)[0] for trained in self.models["har"]]
+            data = har.anchored(data, fits, self.schedule, rows)
         places = self.folds.of_rows(data, rows)
         lifts = [one.bars["lift"].to_numpy()[rows] for one in data.each()]
         parts: dict[str, list[list[Prediction]]] = {name: [] for name in names}

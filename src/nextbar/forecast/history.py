@@ -1,8 +1,10 @@
 """Every model's forecast from every origin of a run."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 
@@ -45,6 +47,20 @@ def whole_tables(parts: Iterable[Iterable[pl.LazyFrame]]) -> tuple[pl.LazyFrame,
         pl.concat(table.select(COLUMNS) for table in tables),
         pl.concat([tables[0].select(KEYS).head(0), *details], how="diagonal"),
     )
+
+
+def write_tables(batches: Iterable[Tables], forecasts: Path, details: Path, scratch: Path) -> None:
+    """`whole_tables` into Parquet files, by way of `scratch`, as they may not fit in memory."""
+    shutil.rmtree(scratch, ignore_errors=True)  # what a killed run left
+    scratch.mkdir(parents=True)
+    parts: dict[tuple[str, int], list[pl.LazyFrame]] = {}
+    for number, batch in enumerate(batches):
+        for place, (key, table) in enumerate(batch.items()):
+            table.write_parquet(path := scratch / f"{place}-{number}", compression="lz4")
+            parts.setdefault(key, []).append(pl.scan_parquet(path, glob=False))
+    for whole, path in zip(whole_tables(parts.values()), (forecasts, details), strict=True):
+        whole.sink_parquet(path, compression="lz4")
+    shutil.rmtree(scratch)
 
 
 def _forecast(forecaster: Forecaster, task: tuple[Dataset, Rows, pl.DataFrame]) -> Tables:

@@ -25,6 +25,7 @@ from nextbar.models.common.dataset import Dataset
 
 # Volatility settles before the features that read it start; gaps are judged against earlier days.
 _SETTLING_BARS = 640
+_WARNED = (*found.NEEDS_DECISION, "left_out", "false_bar")
 _CALENDAR = np.timedelta64(9, "D")
 
 
@@ -58,7 +59,11 @@ class Tracker:
         families: Sequence[Family] | None = None,
     ) -> None:
         forecaster.members(models)
-        self._forecaster, self._preparation, self._names = forecaster, forecaster.preparation, models
+        self._forecaster, self._preparation, self._names = (
+            forecaster,
+            forecaster.preparation,
+            models,
+        )
         used = set(self._preparation.selection.families.values())
         self._families = families or [f for f in self._preparation.families if f.name in used]
         self._context: Context = {}
@@ -122,7 +127,9 @@ class Tracker:
         oldest -= _CALENDAR + look_back(forecaster.horizons)
         self.bars = bars.slice(int(np.searchsorted(time, oldest))).rechunk()
 
-        self.normalised = preparation.normalizer.transform(clean_asset(self.bars, preparation.clean))
+        self.normalised = preparation.normalizer.transform(
+            clean_asset(self.bars, preparation.clean)
+        )
         self._labels = preparation.labeller.transform(self.normalised, forecaster.events)
         unseen = len(self.normalised)
         if settled is not None and len(settled):
@@ -172,24 +179,28 @@ def forecast_latest(
     if not rows:
         raise nothing_left(left_out)
     panel = pl.concat(panels)
-    gone = [found.Finding(k, None, "left_out", f"It is left out: {x}.") for k, x in left_out.items()]
-    every = pl.concat([*findings, found.to_findings(gone), calendar_findings(panel, forecaster.events)])
+    gone = [
+        found.Finding(k, None, "left_out", f"It is left out: {x}.") for k, x in left_out.items()
+    ]
+    every = pl.concat(
+        [*findings, found.from_rows(gone), calendar_findings(panel, forecaster.events)]
+    )
     newest = dict(panel.group_by("asset").agg(pl.max("time")).iter_rows())
     return Latest(pl.concat(rows, how="diagonal"), panel, found.pressing(every, newest))
 
 
 def predict_source(forecaster: Forecaster, source: Any, model: str, events: Any) -> pl.DataFrame:
     """`Forecaster.predict`."""
-    from nextbar.data.readers.source import read_source, source_events
+    from nextbar.data.readers.events import source_events
+    from nextbar.data.readers.source import read_source
 
     settings = forecaster.preparation.ingest
     read = read_source(source, settings, require_inputs=False)
     if (given := source_events(source, events, settings)) is not None:
         forecaster = replace(forecaster, events=given)
     latest = forecast_latest(forecaster, as_trained(read.bars, forecaster), [model])
-    for asset, kind, action, remedy in latest.findings["asset", "kind", "action", "remedy"].rows():
-        if kind in found.NEEDS_DECISION or kind == "left_out":
-            warnings.warn(f"{asset}: {action} {remedy or ''}".strip(), stacklevel=3)
+    for row in latest.findings.filter(pl.col("kind").is_in(_WARNED)).iter_rows():
+        warnings.warn(found.in_words(*row), stacklevel=3)
     said = latest.findings.group_by("asset").agg(findings=pl.col("action").str.join(" "))
     return latest.forecasts.join(said, on="asset", how="left", maintain_order="left")
 

@@ -31,7 +31,9 @@ def _manifest_2(old: Manifest) -> Manifest:
     horizon, split = normalizer.pop("target")["horizon"], normalizer["split"]
     normalizer["settings"] = normalizer["settings"] | {"cap": None}
     families = [
-        one | {"settings": one["settings"] | {"true_range": False}} if one["name"] == "regime" else one
+        one | {"settings": one["settings"] | {"true_range": False}}
+        if one["name"] == "regime"
+        else one
         for one in preparation["families"]
     ]
     labeller = {"horizons": [horizon], "split": split, "reactions": {}}

@@ -67,7 +67,9 @@ def _drawn(training: Dataset, limit: int) -> np.ndarray:
 
 def _predict(folds: Folds, task: tuple[Dataset, Rows]) -> dict[str, list[Prediction]]:
     made = folds.predict(list(folds.models), *task)
-    return {name: [Prediction(x.point, x.distribution) for x in each] for name, each in made.items()}
+    return {
+        name: [Prediction(x.point, x.distribution) for x in each] for name, each in made.items()
+    }
 
 
 def _corrects_har(settings: Mapping[str, object]) -> bool:
@@ -77,6 +79,7 @@ def _corrects_har(settings: Mapping[str, object]) -> bool:
 def _errors(bars: pl.DataFrame, raw: Mapping[str, Prediction]) -> Errors:
     bars = bars.tail(_LATEST_ROWS)
     time, target, lift, length, rows = (
-        bars[name].to_numpy(writable=True) for name in ("time", "target", "lift", "horizon", "index")
+        bars[name].to_numpy(writable=True)
+        for name in ("time", "target", "lift", "horizon", "index")
     )
     return Errors(time, target, lift, float(length.mean()), {k: x[rows] for k, x in raw.items()})

@@ -7,17 +7,24 @@ from typing import Any
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section, parse_section, suggest
 from nextbar.data.clean import CleanSettings
+from nextbar.data.labels import TargetSettings
 from nextbar.data.normalize import NormalizeSettings
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.split import SplitSettings
-from nextbar.data.labels import TargetSettings
 from nextbar.features.family import FamilySettings
 from nextbar.features.registry import family_module, family_names
 from nextbar.features.selector import SelectSettings
 from nextbar.forecast.calibration import BEST, ForecastSettings
 from nextbar.models.common.model import ModelSettings
 from nextbar.models.registry import (
-    YARDSTICKS, baselines, has_search, model_names, model_settings, search_settings, tuned_name)
+    in_order,
+    baselines,
+    has_search,
+    model_names,
+    model_settings,
+    search_settings,
+    tuned_name,
+)
 
 _PLAIN: dict[str, type[Section]] = {
     "ingest": IngestSettings,
@@ -81,7 +88,7 @@ class Recipe:
         models = {
             name: model_settings(name, values, f"{key}.{name}")
             for key, section in (
-                ("train", {k: train.get(k) for k in all_models if k in train or k in YARDSTICKS}),
+                ("train", {k: train.get(k) for k in in_order(train)}),
                 ("baselines", others),
                 ("plugins.models", own_models),
             )

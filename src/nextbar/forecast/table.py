@@ -80,5 +80,4 @@ def _prices(prediction: Prediction, bars: pl.DataFrame, tick: Floats) -> dict[st
     return dict(zip(VALUES, values, strict=True)) | {
         key: x * scale[:, 0] ** 2 if key in ("aleatoric", "epistemic") else x
         for key, x in prediction.details.items()
-        if not key.startswith("_")
     }

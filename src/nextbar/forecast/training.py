@@ -1,6 +1,7 @@
 """The rows that training may see. They change only when an instant passes or history does."""
 
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,6 @@ from nextbar.data.schedule import Schedule, refit_instants
 from nextbar.data.split import Split
 from nextbar.models import har
 from nextbar.models.common.dataset import Dataset
-from nextbar.models.common.walk import train_model
 
 _LISTED = 4
 
@@ -22,12 +22,15 @@ def plan_training(
     instants = refit_instants(panel, split, refit_every)
     past = pl.when(pl.col("target_time") < instants[-1]).then("split")
     training = data.relabel(past).known(("train", "validation", "test"))
-    seen = pl.concat(one.bars["target_time"].drop_nulls().unique() for one in training.each()).sort()
+    seen = pl.concat(
+        one.bars["target_time"].drop_nulls().unique() for one in training.each()
+    ).sort()
     ends = (split.validation_start, *instants)
     through = tuple(seen[seen.search_sorted(end, side="left") - 1] for end in ends)
     schedule = Schedule(instants=instants, trained_through=through)
-    walk = train_model("har", training, instants, har.Settings())
-    return schedule, har.anchored(training, walk, schedule)
+    seen_by = chain([training.known()], map(training.before, instants))
+    fits = [har.fit(rows, har.Settings()) for rows in seen_by]
+    return schedule, har.anchored(training, fits, schedule)
 
 
 def describe_training(training: Dataset, split: Split, schedule: Schedule) -> dict[str, Any]:

@@ -4,7 +4,7 @@ Each asset has its own coefficients, by a Student-t likelihood, and its quantile
 its scaled residuals. Both lean lightly on all assets' together, which serve for a new asset.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,9 +17,8 @@ from nextbar.data.returns import Floats
 from nextbar.data.schedule import Schedule
 from nextbar.data.trailing import ewma, lagged, log_ratio, ratio, trailing_mean
 from nextbar.models.common.dataset import Dataset, Rows
-from nextbar.models.common.model import ModelSettings, Prediction, Predictor, Trained, Walk
+from nextbar.models.common.model import ModelSettings, Prediction, Predictor, Trained
 from nextbar.models.common.residuals import residual_distribution
-from nextbar.models.common.walk import load_model
 
 # Half-lives in bars.
 _SLOW, _RANGES, _SIZE, _SIGNED = 120, (1, 4, 15), 20, (2, 10)
@@ -61,19 +60,49 @@ def load(trained: Trained) -> Predictor:
     return Predictor(partial(_predict, trained), bar_history=MEMORY + _LONG_RUN)
 
 
-def anchored(data: Dataset, walk: Walk, schedule: Schedule, rows: Rows | None = None) -> Dataset:
-    """With each horizon's `anchor` on `rows`, or on all, from the fit in force at each."""
+def anchored(
+    data: Dataset, fits: Sequence[Trained], schedule: Schedule, rows: Rows | None = None
+) -> Dataset:
+    """With each horizon's `anchor` on `rows`, or on all, from the fold's fit in force at each."""
     rows = np.arange(len(data)) if rows is None else rows
-    fold, anchors = schedule.fold(data.bars["time"].to_numpy()[rows]), np.zeros((data.horizons, len(data)))
-    for k in np.unique(fold).tolist():
-        own = rows[fold == k]
-        predictions: Sequence[Prediction] = load_model("har", walk[k], data.names).predict(data, own)
-        anchors[:, own] = [one.details["_log_scale"] for one in predictions]
+    anchors = np.zeros((data.horizons, len(data)))
+    for own, x, log_size in _runs(data, rows):
+        at = rows[own]
+        fold = schedule.fold(data.bars["time"].gather(at).to_numpy())
+        for k in np.unique(fold).tolist():
+            slopes = fits[k].weights["slopes"][:, _place(fits[k], data, at[0])]
+            anchors[:, at[fold == k]] = [_log_scale(x[fold == k], each) for each in slopes]
+        anchors[:, at] += log_size
     first, *further = (
         bars.with_columns(anchor=pl.Series(anchor) + bars["lift"])
         for bars, anchor in zip([data.bars, *data.further], anchors, strict=True)
     )
     return Dataset(first, data.inputs, data.names, data.starts, tuple(further))
+
+
+def _predict(trained: Trained, data: Dataset, rows: Rows) -> list[Prediction]:
+    slopes, shapes = trained.weights["slopes"], trained.weights["knots"]
+    knots = np.empty((len(slopes), len(rows), shapes.shape[2]))
+    for own, x, log_size in _runs(data, rows):
+        place = _place(trained, data, rows[own][0])
+        scale = np.exp([_log_scale(x, each) + log_size for each in slopes[:, place]])
+        knots[:, own] = scale[..., None] * shapes[:, place, None]
+    return [Prediction(one.median, one) for one in map(Distribution.of_knots, knots)]
+
+
+def _runs(data: Dataset, rows: Rows) -> Iterator[tuple[slice, Floats, Floats]]:
+    """For each run's share of `rows`: the regressors, and the log of the slow size in volatilities."""
+    volatility = data.bars["volatility"].to_numpy()
+    for start, stop in data.runs():
+        own = slice(*np.searchsorted(rows, [start, stop]))
+        if len(at := rows[own]):
+            x, size = (part[at - start] for part in _regressors(data.bars[start : at[-1] + 1]))
+            yield own, x, np.log(size / volatility[at])
+
+
+def _place(trained: Trained, data: Dataset, row: int) -> int:
+    assets, asset = trained.state["assets"], data.bars["asset"][int(row)]
+    return assets.index(asset) + 1 if asset in assets else 0
 
 
 def _regressors(bars: pl.DataFrame) -> tuple[Floats, Floats]:
@@ -129,21 +158,3 @@ def _scale_regression(x: Floats, y: Floats, prior: Floats, ridge: float) -> Floa
 
 def _log_scale(x: Floats, slopes: Floats) -> Floats:
     return np.clip(np.einsum("ri,i->r", x, slopes), -_FARTHEST, _FARTHEST)
-
-
-def _predict(trained: Trained, data: Dataset, rows: Rows) -> list[Prediction]:
-    places = {asset: k for k, asset in enumerate(trained.state["assets"], 1)}
-    slopes, knots = trained.weights["slopes"], trained.weights["knots"]
-    volatility = data.bars["volatility"].to_numpy()
-    log_scale, place = np.empty((len(slopes), len(rows))), np.empty(len(rows), dtype=int)
-    for start, stop in data.runs():
-        own = slice(*np.searchsorted(rows, [start, stop]))
-        x, size = (part[rows[own] - start] for part in _regressors(data.bars[start:stop]))
-        place[own] = k = places.get(data.bars["asset"][start], 0)
-        log_scale[:, own] = [_log_scale(x, each[k]) for each in slopes]
-        log_scale[:, own] += np.log(size / volatility[rows[own]])
-    predictions = []
-    for shapes, scale in zip(knots, log_scale, strict=True):
-        spread = Distribution.of_knots(shapes[place] * np.exp(scale)[:, None])
-        predictions.append(Prediction(spread.median, spread, {"_log_scale": scale}))
-    return predictions

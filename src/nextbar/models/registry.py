@@ -6,6 +6,7 @@ A built-in model is a module of this package, or a package in it with the module
 
 import importlib.util
 import pkgutil
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -21,9 +22,14 @@ _TUNED = {"fate_net": "fate_net_mopso", "msnet": "msnet_spgo"}
 
 
 def model_names() -> list[str]:
-    """The built-in models, the yardsticks first."""
+    """The built-in models."""
     found = (one.name for one in pkgutil.iter_modules(models.__path__))
-    return [*YARDSTICKS, *(name for name in found if name not in YARDSTICKS and _built_in(name))]
+    return in_order(filter(_built_in, found))
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """The yardsticks, then the rest of `names` by alphabet."""
+    return [*YARDSTICKS, *sorted(set(names) - set(YARDSTICKS))]
 
 
 def has_search(name: str) -> bool:

@@ -3,14 +3,15 @@
 import polars as pl
 
 from nextbar.core.storage import read_json
-from nextbar.features.registry import FAMILIES, Family
+from nextbar.features.registry import Family
 from nextbar.workspace import files
 from nextbar.workspace.params import values
 
 
 def stored_families() -> list[tuple[Family, pl.LazyFrame]]:
     """Each family that is switched on, with its columns."""
-    folders = (files.FEATURES / name for name in (*FAMILIES, *(values("plugins.features") or ())))
+    names = (*sorted(values("features")), *(values("plugins.features") or ()))
+    folders = (files.FEATURES / name for name in names)
     return [
         (Family(**read_json(folder / "family.json")), pl.scan_parquet(folder / "columns.parquet"))
         for folder in folders

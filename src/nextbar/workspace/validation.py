@@ -8,7 +8,7 @@ from nextbar.evaluation.diagnose import DiagnoseSettings
 from nextbar.evaluation.explain import ExplainSettings
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.forecast.recipe import SECTIONS, Recipe
-from nextbar.models.registry import MODELS, SEARCHES
+from nextbar.models.registry import has_search, model_names, tuned_name
 from nextbar.report.settings import ReportSettings
 from nextbar.workspace.params import read_params
 
@@ -28,13 +28,12 @@ def validate() -> None:
         if key not in known:
             remedy = suggest(str(key), known)
             raise NextbarError(f"params.yaml: unknown section {key!r} (set to {value!r}). {remedy}")
-    recipe = Recipe.of(params)
+    recipe = Recipe.of(params, listed_only=True)
     for key, schema in OTHER_SECTIONS.items():
         parse_section(schema, params.get(key), key)
     explained = ExplainSettings(**params.get("explain") or {}).model
-    if explained not in (
-        models := list(dict.fromkeys([*MODELS, *SEARCHES.values(), *recipe.models]))
-    ):
+    tuned = map(tuned_name, filter(has_search, model_names()))
+    if explained not in (models := list(dict.fromkeys([*model_names(), *tuned, *recipe.models]))):
         raise NextbarError(
             f"params.yaml: explain.model is {explained!r}. {suggest(explained, models)}"
         )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from nextbar.core.errors import NextbarError
 from nextbar.data.readers.errors import quoted
 from nextbar.data.readers.named import NamedTable, read_tables
 from nextbar.data.readers.names import fold
@@ -107,3 +108,14 @@ def _events(table: NamedTable) -> pl.DataFrame:
         else pl.lit(None, pl.String).alias("timing"),
         "announced",
     )
+
+
+def source_events(source: object, events: object, settings: IngestSettings) -> pl.DataFrame | None:
+    """`events` if given, or else those in the `events/` of a `source` that is a folder, or None."""
+    if events is None and isinstance(source, str | Path):
+        folder = Path(source).expanduser()
+        inside = folder.iterdir() if folder.is_dir() else ()
+        events = next((one for one in inside if one.name.lower() == "events"), None)
+    elif isinstance(events, str | Path) and not Path(events).expanduser().exists():
+        raise NextbarError(f"There is no file or folder {str(events)!r} of events. Check the path.")
+    return None if events is None else read_events(events, settings)

@@ -121,7 +121,9 @@ class Dataset:
         """All that a fit on these parts may see: their outcomes, and each run up to the last."""
         data = self.with_labels(pl.when(pl.col("split").is_in(parts)).then(pl.col(_OUTCOMES)))
         time = self.bars["time"].to_physical().to_numpy()
-        targets = [x.bars["target_time"].to_physical().fill_null(time.min() - 1) for x in data.each()]
+        targets = [
+            x.bars["target_time"].to_physical().fill_null(time.min() - 1) for x in data.each()
+        ]
         reach = np.maximum.reduceat(np.max(targets, axis=0), self.starts)
         spans = [
             (start, start, start + int(np.searchsorted(time[start:stop], last, side="right")))

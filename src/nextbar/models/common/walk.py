@@ -51,7 +51,7 @@ def search_model(
     another with what was found; and `carry`, if it moves a refit of `base` without training.
     Finished trials are kept in the folder `resume`, if given.
     """
-    module, known, bases = search_module(name), data.known(), _unpacked(base[0])
+    module, known, bases = search_module(name), data.known(), unpacked(base[0])
     tuned = [module.search(*_pieces(base[0], known)[0], settings, Trials(resume))]
     if not model_settings(name, tuned[0].settings, name).shares_horizons():
         for k in range(1, data.horizons):
@@ -59,7 +59,7 @@ def search_model(
     first = _packed(tuned, known)
     if not hasattr(module, "carry"):
         return first, *_refits(name, data, instants, first)
-    later = (zip(tuned, bases, _unpacked(refit), strict=True) for refit in base[1:])
+    later = (zip(tuned, bases, unpacked(refit), strict=True) for refit in base[1:])
     return first, *(_packed([module.carry(*three) for three in each], known) for each in later)
 
 
@@ -78,7 +78,7 @@ def load_model(name: str, trained: Trained, names: tuple[str, ...]) -> Predictor
     """A predictor that gives a checked prediction for each horizon."""
     if tuple(trained.state["names"]) != names:
         raise NextbarError(f"{name} was trained on other inputs than these: run `dvc repro`.")
-    parts = [model_module(name).load(one) for one in _unpacked(trained)]
+    parts = [model_module(name).load(one) for one in unpacked(trained)]
     history = max(part.history for part in parts)
     reach = max(history, *(part.bar_history for part in parts))
 
@@ -103,7 +103,9 @@ def _checked(name: str, prediction: Prediction, count: int) -> Prediction:
     return replace(prediction, point=np.asarray(prediction.point, dtype=np.float64))
 
 
-def _refits(name: str, data: Dataset, instants: Sequence[datetime], first: Trained) -> list[Trained]:
+def _refits(
+    name: str, data: Dataset, instants: Sequence[datetime], first: Trained
+) -> list[Trained]:
     """Each starts from the first fit, so none depends on another."""
     refit: Callable[[Dataset], Trained] = partial(_refit, name, first)
     if hasattr(model_module(name), "refit") and "max_rows" in first.settings:  # a network
@@ -136,7 +138,7 @@ def _with_validation(data: Dataset) -> Dataset:
 
 
 def _pieces(trained: Trained, data: Dataset) -> list[tuple[Dataset, Trained]]:
-    fits = _unpacked(trained)
+    fits = unpacked(trained)
     return list(zip(data.each() if len(fits) > 1 else [data], fits, strict=True))
 
 
@@ -152,7 +154,8 @@ def _packed(fits: list[Trained], data: Dataset, settings: ModelSettings | None =
     )
 
 
-def _unpacked(trained: Trained) -> list[Trained]:
+def unpacked(trained: Trained) -> list[Trained]:
+    """The model's own fits: one for each horizon, or one for all."""
     return [
         Trained(one["settings"], one["state"], part_of(trained.weights, k), trained.tables)
         for k, one in enumerate(trained.state["fits"])

@@ -109,7 +109,9 @@ def price_errors(data: Dataset, rows: Rows, point: Floats) -> dict[str, float]:
         if errors[1].any():
             mape, rmse = (errors / size).mean(axis=1), np.sqrt((errors**2).mean(axis=1))
             ratios.append((mape[0] / mape[1], rmse[0] / rmse[1]))
-    return dict(zip(OBJECTIVES["mape_rmse"], np.mean(ratios or [(1, 1)], axis=0).tolist(), strict=True))
+    return dict(
+        zip(OBJECTIVES["mape_rmse"], np.mean(ratios or [(1, 1)], axis=0).tolist(), strict=True)
+    )
 
 
 def _trial(
@@ -118,11 +120,15 @@ def _trial(
     trained = distributional.fit(model.build, data, settings.changed(**config), cutoffs)
     rows = data.rows("validation", limit=settings.windows_per_epoch // 2)
     made, each = model.load(trained).predict(data, rows), []
-    for one, prediction in zip(data.each(), made if isinstance(made, list) else [made], strict=True):
+    for one, prediction in zip(
+        data.each(), made if isinstance(made, list) else [made], strict=True
+    ):
         if (known := np.isfinite(one.target[rows])).any():
             given = one, rows[known], prediction[known]
             paper = "mape_ratio" in names
-            each.append(price_errors(*given[:2], given[2].point) if paper else return_errors(*given))
+            each.append(
+                price_errors(*given[:2], given[2].point) if paper else return_errors(*given)
+            )
     errors = {name: float(np.mean([one[name] for one in each])) for name in names}
     losses = trained.tables["curve"]["validation_loss"].to_list()
     finite = np.isfinite(list(errors.values())).all()

@@ -7,7 +7,6 @@ from pydantic import Field, model_validator
 from nextbar.models.nn.settings import NetworkSettings, SearchSettings
 from nextbar.search.space import FloatRange, IntRange, LogRange, Space
 
-
 # Table 4's optimum, with the squared error that the paper's point forecasts imply.
 OPTIMUM = {
     "lstm_hidden": 96,
@@ -108,4 +107,6 @@ class Search(SearchSettings):
         return self.changed(**PAPER) if self.preset == "paper" else self
 
     def token(self) -> Self:
-        return self.resolved().changed(preset="custom", space=Ranges(), particles=2, iterations=1, epochs=1)
+        return self.resolved().changed(
+            preset="custom", space=Ranges(), particles=2, iterations=1, epochs=1
+        )

@@ -43,7 +43,9 @@ def fit(data: Dataset, settings: Settings) -> Trained:
     limit = np.where(whole.doubtful, process.DOUBTFUL_CAP * lagged(whole.trailing) ** 0.5, np.inf)
     whole = whole._replace(returns=np.clip(whole.returns, -limit, limit))
     for start, stop in data.runs():
-        rows = (start + np.flatnonzero(np.isfinite(whole.returns[start:stop])))[-settings.max_rows :]
+        rows = (start + np.flatnonzero(np.isfinite(whole.returns[start:stop])))[
+            -settings.max_rows :
+        ]
         series.append(_Series(*(column[rows] for column in whole)))
     tasks = [series[at : at + _ASSETS_A_TASK] for at in range(0, len(series), _ASSETS_A_TASK)]
     found = [parameters for some in parallel_map(_estimate_all, tasks) for parameters in some]
@@ -132,7 +134,9 @@ def _predict(trained: Trained, data: Dataset, rows: Rows) -> list[Prediction]:
         mean, omega, dynamics, variance = _filter(parameters, state["typical"], series)
         known = np.maximum(variance[own - start], 1e-30), omega[own - start], dynamics
         for found, (bars, scale) in zip(parts, (x[:, own] for x in horizons), strict=True):
-            shape = process.sum_shapes(*known, bars if trained.settings["simulate"] else 0 * bars + 1)
+            shape = process.sum_shapes(
+                *known, bars if trained.settings["simulate"] else 0 * bars + 1
+            )
             deviation = np.sqrt(process.total_variance(*known, bars)) / scale
             knots = (mean * bars / scale)[:, None] + deviation[:, None] * shape
             found.append(Prediction(mean * bars / scale, Distribution.of_knots(knots, deviation)))

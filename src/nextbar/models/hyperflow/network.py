@@ -30,7 +30,13 @@ class HyperFlow(nn.Module):
         makers = {
             "esn": lambda: _Readout(horizons, settings),
             "tcn": lambda: TCN(
-                inputs, head, s.tcn_channels, s.tcn_kernel, s.tcn_layers, s.tcn_branches, s.tcn_dropout
+                inputs,
+                head,
+                s.tcn_channels,
+                s.tcn_kernel,
+                s.tcn_layers,
+                s.tcn_branches,
+                s.tcn_dropout,
             ),
             "mdn": lambda: MDN(inputs, head, s.mdn_hidden, s.mdn_dropout),
             "hyper": lambda: Hypernetwork(
@@ -96,7 +102,9 @@ class HyperFlow(nn.Module):
         ensemble = tempered(-(members + output.log_weight[:, :, None]).logsumexp(-1))
         if not self.training:
             return ensemble
-        return ensemble + tempered(-members) @ self.shares + torch.as_tensor(output.penalty)[..., None]
+        return (
+            ensemble + tempered(-members) @ self.shares + torch.as_tensor(output.penalty)[..., None]
+        )
 
 
 class _Readout(MixtureHead):

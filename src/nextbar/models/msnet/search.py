@@ -130,7 +130,9 @@ def _pinball_loss(network: Any, sizes: Settings, data: Dataset, rows: Rows) -> O
     design = np.vstack([hidden.T, np.ones(len(rows))], dtype=np.float32)
     raw = raw.T.reshape(count, 2, -1).astype(np.float32)
     location, log_scale = bounded(raw).transpose(1, 0, 2)  # each [horizons, rows]
-    quantiles = np.array([one.distribution.quantiles[:, SCORED].T for one in each if one.distribution])
+    quantiles = np.array(
+        [one.distribution.quantiles[:, SCORED].T for one in each if one.distribution]
+    )
     shapes = ((quantiles - location[:, None]) / np.exp(log_scale[:, None])).astype(np.float32)
     targets = anchored_targets(data, sizes)[rows].T.copy()
     known = np.array([np.isfinite(one.target[rows]) for one in data.each()])

@@ -101,7 +101,11 @@ def load(build: Body, settings: NetworkSettings, trained: Trained) -> Predictor:
 def from_mixtures(mixtures: np.ndarray, scales: np.ndarray) -> list[Prediction]:
     """Each horizon's prediction, from [rows, horizons, 3 * components] and [rows, horizons]."""
     log_weight, mean, deviation = (x.numpy() for x in unpack(torch.from_numpy(mixtures)))
-    weight, mean, deviation = np.exp(log_weight), mean * scales[..., None], deviation * scales[..., None]
+    weight, mean, deviation = (
+        np.exp(log_weight),
+        mean * scales[..., None],
+        deviation * scales[..., None],
+    )
     return [summarise(weight[:, k], mean[:, k], deviation[:, k]) for k in range(scales.shape[1])]
 
 

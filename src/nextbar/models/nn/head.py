@@ -38,7 +38,9 @@ class MixtureHead(nn.Module):
         limits = torch.tensor([1.0] * 3 * count + [_FARTHEST_MEAN, math.log(settings.bound or 1)])
         self.spread: Tensor
         self.limits: Tensor
-        self.register_buffer("spread", torch.cat([_OWN_SHARE * torch.eye(3 * count), shared]), False)
+        self.register_buffer(
+            "spread", torch.cat([_OWN_SHARE * torch.eye(3 * count), shared]), False
+        )
         self.register_buffer("limits", limits, False)
 
     def forward(self, hidden: Tensor) -> Tensor:
