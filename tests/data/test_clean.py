@@ -3,17 +3,14 @@ from datetime import date, datetime
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.clean import CleanSettings, clean
+from nextbar.data.clean import CleanSettings, clean, unusable
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
+from tests.faults import PRICES, forward_filled, with_only
 from tests.synthetic import cleaned, closes, market, walk
-
-PRICES = ("open", "high", "low", "close")
 
 
 def every_day(count):
@@ -37,13 +34,21 @@ def split_at(bars, row, ratio):
     return scaled_from(bars, row, volume=ratio, **dict.fromkeys(PRICES, 1 / ratio))
 
 
-def test_a_blank_close_is_interpolated_and_marked():
+def test_a_blank_close_is_interpolated_where_the_market_never_closes():
     close = walk(100)
     close[[50, 51]] = np.nan
-    result = cleaned(closes(close))
+    result = cleaned(closes(close, every_day(100)))
     assert result["filled"].arg_true().to_list() == [50, 51]
     np.testing.assert_allclose(result["close"][49:53], np.linspace(close[49], close[52], 4))
     assert (~result["observed"]).arg_true().to_list() == [0, 50, 51, 52]
+
+
+def test_a_blank_weekday_is_a_holiday_and_costs_no_forecast():
+    close = walk(100)
+    close[[30, 54, 55]] = np.nan
+    result = cleaned(closes(close))
+    assert_frame_equal(result, cleaned(closes(close).drop_nulls("close")))
+    assert result["observed"][1:].all()
 
 
 def test_blank_weekends_are_no_gaps():
@@ -141,7 +146,7 @@ def test_a_dividend_that_the_file_declares_is_no_loss(column):
 
 def test_differences_start_with_the_first_price_below_zero():
     close = walk(400)
-    close[300] = -37
+    close[300], close[301:] = -37, close[301:] / 2
     result = cleaned(closes(close))
     assert result["unit"].is_null().arg_true().to_list() == list(range(300))
     assert result["ret"].is_finite().all()
@@ -165,29 +170,72 @@ def test_a_high_below_the_close_is_repaired():
 
 
 def test_short_and_constant_assets_are_left_out_with_their_reasons():
-    bars = [closes(walk(400)), closes(walk(90), asset="B"), closes(np.ones(400), asset="C")]
-    panel, left_out = clean(pl.concat(bars), CleanSettings())
-    assert panel["asset"].unique().to_list() == ["A"]
-    assert "90 bars and 300 are needed" in left_out["B"]
-    assert "never changes" in left_out["C"]
-    with pytest.raises(NextbarError, match="B: it has 90 bars and 300 are needed"):
+    bars = [closes(walk(400)), closes(walk(59), asset="B"), closes(np.ones(400), asset="C")]
+    result = clean(pl.concat(bars), CleanSettings())
+    assert result.bars["asset"].unique().to_list() == ["A"]
+    assert "59 bars and even a new listing needs 60" in result.left_out["B"]
+    assert "never changes" in result.left_out["C"]
+    assert result.findings.filter(kind="left_out")["asset"].to_list() == ["B", "C"]
+    with pytest.raises(NextbarError, match="B: it has 59 bars and 300 are needed"):
         clean(pl.concat(bars[1:]), CleanSettings())
 
 
-@given(st.integers(0, 999), st.integers(1, 259), st.sampled_from(["days", "minutes"]))
-def test_cutting_off_the_end_changes_no_earlier_row(seed, cut, kind):
-    rng = np.random.default_rng(seed)
-    time = every_day(300) if kind == "days" else minutes(5)[::4][:300]
-    bars = split_at(market(300, seed, time), 150, 4)
-    bars = bars.with_columns(pl.col("close") - pl.Series(500 * (rng.random(300) < 0.005)))
-    bars = bars[np.sort(rng.choice(300, 260, replace=False))]
-    short = cleaned(bars.head(cut))
-    assert_frame_equal(short, cleaned(bars).head(len(short)), check_exact=True)
+def test_a_new_listing_is_kept_only_beside_an_established_asset():
+    new = closes(walk(60), asset="NEW")
+    result = clean(pl.concat([closes(walk(300)), new]), CleanSettings())
+    assert len(result.bars.filter(asset="NEW")) == 60
+    assert result.findings.filter(kind="newly_listed")["asset"].to_list() == ["NEW"]
+    assert unusable(new, CleanSettings(), newly_listed=True) is None
+    with pytest.raises(NextbarError, match="300 are needed"):
+        clean(new, CleanSettings())
+
+
+@pytest.mark.parametrize("week", ["Mon Tue Wed Thu Fri", "Sun Mon Tue Wed Thu"])
+@pytest.mark.parametrize("columns", [("close",), (*PRICES, "volume")])
+def test_forward_filled_weekends_and_holidays_are_dropped(week, columns):
+    time = np.busday_offset("2020-01-06", np.arange(300), weekmask=week)
+    bars = with_only(market(300, time=time), *columns).filter(pl.int_range(300) != 151)
+    # Only its first Sunday shows that a market closes on Fridays.
+    filled = forward_filled(bars).filter(pl.col("time") != datetime(2020, 1, 10))
+    assert_frame_equal(
+        cleaned(filled), cleaned(bars.filter(pl.col("time").is_in(filled["time"].implode())))
+    )
+
+
+def test_an_unchanged_close_stays_where_weekends_trade():
+    close = walk(300)
+    close[[199, 200]] = close[198]  # A Saturday and a Sunday.
+    assert len(cleaned(closes(close, every_day(300)))) == 300
+
+
+@pytest.mark.parametrize(("volume", "first"), [(np.nan, 201), (0, 200)])
+def test_a_halt_is_no_run_of_zero_returns(volume, first):
+    close, traded = walk(400), np.full(400, volume + 1000.0)
+    close[200:260], traded[200:260] = close[199], volume
+    result = cleaned(closes(close, volume=traded))
+    assert result["halted"].arg_true().to_list() == list(range(first, 260))
+    assert (~result["observed"]).arg_true().to_list() == [0, *range(first, 260)]
+
+
+@pytest.mark.parametrize("time", [None, minutes(5)[:1000]])
+def test_a_coarse_prices_unchanged_closes_are_real_and_its_tick_is_known(time):
+    result = cleaned(closes(np.round(walk(1000, size=0.03) / 500, 2), time))
+    assert (result["ret"] == 0).mean() > 0.4
+    assert result["observed"][1:].mean() > 0.99
+    assert not result["doubtful"].any()
+    assert result["tick"][0] is None
+    np.testing.assert_allclose(result["tick"][100:], 0.01)
+
+
+def test_the_tick_follows_a_change_of_unit():
+    bars = market(400).with_columns(pl.col(PRICES).round(0))
+    tick = cleaned(scaled_from(bars, 300, **dict.fromkeys(PRICES, 0.01)))["tick"]
+    np.testing.assert_allclose(tick[299:302], [1, 0.01, 0.01])
 
 
 def read(path):
     files = find_files(path) if path.is_dir() else [path]
-    return clean(ingest(files, IngestSettings()).bars, CleanSettings())[0]
+    return clean(ingest(files, IngestSettings()).bars, CleanSettings()).bars
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,21 @@ import polars as pl
 
 from nextbar.data.adjust import Rulings, locate
 from nextbar.data.calendar import Ints
-from nextbar.data.evidence import COLUMNS, NOTABLE, RATIO_TOLERANCE, SPLIT_RATIOS, SUSPECT, Verdict
+from nextbar.data.evidence import (
+    COLUMNS,
+    NOTABLE,
+    RATIO_TOLERANCE,
+    SPLIT_RATIOS,
+    SUSPECT,
+    Flags,
+    Judgement,
+    Verdict,
+)
 from nextbar.data.findings import Finding
 from nextbar.data.review import Review
 
 MOTIONLESS_BARS = 500
-SMALLEST_SPLIT = 0.2  # As a log ratio; a smaller adjustment is counted with the dividends.
+_SMALLEST_SPLIT = 0.2  # As a log ratio.
 _FEW = 10
 
 Note = tuple[datetime | None, str, str, str]
@@ -41,10 +50,15 @@ def _written(moment: datetime) -> str:
     return str(moment).removesuffix(" 00:00:00")
 
 
+def _is_split(judged: Judgement) -> Flags:
+    """Which adjustments are too large to be counted with the dividends."""
+    return np.abs(np.log(judged.factor)) > np.minimum(_SMALLEST_SPLIT, SUSPECT * judged.usual)
+
+
 def _moves(seen: Review, asset: str) -> Iterator[Note]:
     """A row for each bar that was doubted, found false or split."""
     judged, bars = seen.judged, seen.evidence
-    split = np.abs(np.log(judged.factor)) > SMALLEST_SPLIT
+    split = _is_split(judged)
     for t in np.flatnonzero((judged.verdict != Verdict.SOUND) | split | (bars.ruling > 0)):
         moment, verdict, factor = _moment(seen.time[t]), judged.verdict[t], judged.factor[t]
         before, close = judged.before[t], bars.close[t]
@@ -129,7 +143,7 @@ def _standstills(cleaned: pl.DataFrame) -> Iterator[Note]:
         yield time[row], "long_gap", action, "Add the missing bars, if the market was open."
     last_move = int(np.flatnonzero(np.diff(close, prepend=np.nan) != 0)[-1])
     still = len(close) - 1 - last_move
-    action = f"The close has stayed at {close[-1]:.6g} for the {still} bars since this one"
+    action = f"The close has stayed at {close[-1]:.6g} since this bar ({still:,} more)"
     remedy = "Check that the file is still updated, and that the asset still trades."
     if still >= MOTIONLESS_BARS:
         yield time[last_move], "motionless", f"{action}, so it has no current forecast.", remedy
@@ -141,8 +155,7 @@ def _routine(seen: Review, cleaned: pl.DataFrame) -> Iterator[Note]:
     """What may happen hundreds of times: one row a kind."""
     judged, time = seen.judged, seen.time
     grid = cleaned["time"].to_physical().to_numpy()
-    adjusted = np.abs(np.log(judged.factor))
-    dividends = (judged.source >= 0) & (adjusted <= SMALLEST_SPLIT) & seen.sound
+    dividends = (judged.source >= 0) & ~_is_split(judged) & seen.sound
     idle = seen.halted | (seen.no_trade & seen.sound & (judged.size == 0))
     interpolated = np.setdiff1d(grid[cleaned["filled"].to_numpy()], time[~seen.sound])
     differences = grid[cleaned["unit"].is_not_null().to_numpy()]

@@ -1,7 +1,8 @@
 """Weigh each bar against the last sound one: is its move real, a split, doubtful or false?
 
 Moves are measured in usual moves: the trailing mean size of the returns that were not zero. The
-limits leave every move of 86 daily stocks, indices, currencies, coins and futures in place.
+limits were chosen on 86 daily stocks, indices, currencies, coins and futures, whose every move
+they leave in place.
 """
 
 from enum import IntEnum
@@ -59,6 +60,7 @@ class Evidence(NamedTuple):
     range: Floats  # Likewise.
     span: Floats  # The bars' worth of time since the bar before; infinite after a long gap.
     declared: Floats  # (bars, COLUMNS): see adjust.declared_columns.
+    declares: bool  # Whether any of them says anything.
     ruling: Floats  # From clean.splits: a ratio, or 0 for a false bar.
     may_split: Flags
 
@@ -106,15 +108,17 @@ def weigh(bars: Evidence) -> Judgement:
     )
     now = earlier = _Memory(-1, _FIRST_MOVE, 1.0, 0.0, 0.0, -ZERO_MEMORY, -ZERO_MEMORY)
     for t in range(n):
-        if now.row >= 0:
-            out.before[t] = close[now.row]
-        free = np.isnan(bars.ruling[t])
-        if bars.ruling[t] == 0 or (free and now.row >= 0 and _contradicts_itself(bars, t, now)):
+        last, ruling = now.row, bars.ruling[t]
+        out.before[t] = close[last] if last >= 0 else np.nan
+        # The cheap tests come first, as passing these tuples costs more than most bars need.
+        outside = last >= 0 and (close[t] > bars.high[t] or close[t] < bars.low[t])
+        if ruling == 0 or (outside and np.isnan(ruling) and _contradicts_itself(bars, t, now)):
             out.verdict[t] = Verdict.FALSE
             continue
-        if earlier.row >= 0 and not bars.ruling[t] > 1 and _undoes(bars, t, now, earlier, out):
-            out.retracted[now.row], now = True, earlier
-        move = _judge(bars, t, now, out) if now.row >= 0 else 0.0
+        suspect = last >= 0 and out.verdict[last] != Verdict.SOUND
+        if suspect and (np.isnan(ruling) or ruling == 1) and _undoes(bars, t, now, earlier, out):
+            out.retracted[last], now = True, earlier
+        move = _judge(bars, t, now, out) if last >= 0 else 0.0
         counts = move > 0 and np.isfinite(move)
         earlier, now = (
             now,
@@ -142,11 +146,11 @@ def _distance(price: float, start: float, known: _Memory) -> float:
 
 
 @numba.njit(inline="always")
-def _usual(bars: Evidence, t: int, known: _Memory) -> float:
+def _usual(spans: Floats, t: int, known: _Memory) -> float:
     """The usual move over the time from the last sound bar to this one."""
     span = 0.0
     for row in range(known.row + 1, t + 1):
-        span += bars.span[row]
+        span += spans[row]
     return known.moves / known.weight * np.sqrt(span)
 
 
@@ -175,12 +179,13 @@ def _contradicts_itself(bars: Evidence, t: int, known: _Memory) -> bool:
 def _undoes(bars: Evidence, t: int, now: _Memory, earlier: _Memory, out: Judgement) -> bool:
     """This bar is back where the price stood before a suspect one, too exactly for a market."""
     suspect, start = now.row, bars.close[earlier.row]
-    if out.verdict[suspect] == Verdict.SOUND or not np.isnan(bars.ruling[suspect]):
-        return False
     leap = abs(_distance(bars.close[suspect], start, earlier))
     left = abs(_distance(bars.close[t], start, earlier))
     traded = bars.volume[suspect] > _HEAVY_VOLUME and bars.volume[t] > _HEAVY_VOLUME
-    usual, turmoil = _usual(bars, suspect, earlier), suspect - earlier.last_doubt <= _UNSETTLED_BARS
+    usual, turmoil = (
+        _usual(bars.span, suspect, earlier),
+        suspect - earlier.last_doubt <= _UNSETTLED_BARS,
+    )
     # Markets do snap back: in a squeeze, after a bid is denied, and in a panic.
     if (traded and leap < np.log(3)) or (turmoil and leap < EXTREME * usual):
         return False
@@ -190,7 +195,7 @@ def _undoes(bars: Evidence, t: int, now: _Memory, earlier: _Memory, out: Judgeme
 @numba.njit
 def _judge(bars: Evidence, t: int, known: _Memory, out: Judgement) -> float:
     """Enter this bar's verdict and factor. Return what it adds to the usual move."""
-    close, before, usual = bars.close[t], bars.close[known.row], _usual(bars, t, known)
+    close, before, usual = bars.close[t], bars.close[known.row], _usual(bars.span, t, known)
     positive = close > 0 and known.row - known.last_nonpositive >= ZERO_MEMORY
     # Shares change hands overnight, so it is the open that must agree with an adjustment.
     gap = np.log(before / (bars.open[t] if bars.open[t] > 0 else close)) if positive else 0.0
@@ -198,9 +203,14 @@ def _judge(bars: Evidence, t: int, known: _Memory, out: Judgement) -> float:
     if ruled:
         factor = bars.ruling[t]
     elif positive:
-        factor = _declared(bars, t, known, gap, out)
-        if bars.may_split[t] and t - known.last_doubt > _UNSETTLED_BARS:
-            split = _inferred(bars, t, gap - np.log(factor), np.log(before / close / factor), usual)
+        factor = _declared(bars, t, known, gap, out) if bars.declares else 1.0
+        fall = np.log(before / close / factor)
+        if (
+            abs(fall) > _CAP * usual
+            and bars.may_split[t]
+            and t - known.last_doubt > _UNSETTLED_BARS
+        ):
+            split = _inferred(bars, t, gap - np.log(factor), fall, usual)
             if split != 1:
                 factor, out.verdict[t] = factor * split, Verdict.INFERRED
 
@@ -253,8 +263,6 @@ def _declared(bars: Evidence, t: int, known: _Memory, gap: float, out: Judgement
 @numba.njit
 def _inferred(bars: Evidence, t: int, gap: float, fall: float, usual: float) -> float:
     """The whole ratio that an overnight gap matches on a day with no sign of news, or else 1."""
-    if not abs(fall) > _CAP * usual:
-        return 1.0
     whole = SPLIT_RATIOS[np.abs(abs(gap) - np.log(SPLIT_RATIOS)).argmin()]
     split = whole if gap > 0 else 1 / whole
     if abs(gap - np.log(split)) > RATIO_TOLERANCE or abs(fall - np.log(split)) > SUSPECT * usual:

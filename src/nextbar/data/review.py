@@ -81,7 +81,7 @@ def review(bars: pl.DataFrame, rulings: Rulings, max_fill: int, longest_closure:
     first_of_day = np.diff(time // DAY, prepend=time[0] // DAY) > 0
     # An intraday file may repeat yesterday's close on every bar of today.
     declared[~first_of_day, PREV_CLOSE] = np.nan
-    night = np.maximum(np.minimum(np.diff(time, prepend=time[0]), _NIGHT) / step[place], 1)
+    night = _night(time, step[place])
     span = np.maximum(night, np.diff(place, prepend=-1))
     evidence = Evidence(
         *(typed[name].copy() for name in (*_RANGE, "close")),
@@ -89,6 +89,7 @@ def review(bars: pl.DataFrame, rulings: Rulings, max_fill: int, longest_closure:
         range=_times_usual(ratio(typed["high"] - typed["low"], typed["close"])) / np.sqrt(night),
         span=np.where(np.diff(np.cumsum(gap)[place], prepend=0) > 0, np.inf, span),
         declared=declared,
+        declares=bool((declared[:, :-1] > 0).any() or (declared[:, -1] != 1).any()),
         ruling=rulings_by_bar(rulings, time),
         may_split=first_of_day & (bars["asset_class"][0].casefold() not in _NO_SHARES),
     )
@@ -124,6 +125,14 @@ def _has_price(close: Floats) -> Flags:
         usual_move = ewma(np.where(nonzero, np.abs(last - lagged(last)), np.nan), 50)
         real &= nonzero | (np.abs(last) <= 8 * usual_move)
     return real
+
+
+def _night(time: Ints, step: Ints) -> Floats:
+    """How many bars' worth an intraday bar is: more after a break, and while the market wakes."""
+    worth = np.maximum(np.minimum(np.diff(time, prepend=time[0]), _NIGHT) / step, 1)
+    rows = np.arange(len(time))
+    opening = np.maximum.accumulate(np.where(worth > 1, rows, 0))
+    return np.maximum(worth, np.sqrt(worth[opening]) / np.maximum(rows - opening, 1))
 
 
 def _times_usual(x: Floats) -> Floats:
