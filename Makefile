@@ -23,7 +23,7 @@ lint: $(TOOLS)
 	"$(BIN)/lint-imports"
 
 # `make bench ONLY="welch ssa"` runs some.
-bench: .venv/installed-dev-neuralforecast
+bench: .venv/installed-dev-bench
 	"$(BIN)/python" -m benchmarks.run $(ONLY)
 
 .venv/pyvenv.cfg:

@@ -120,6 +120,12 @@ evaluate:
     March 2020: ["2020-03-01", "2020-03-31"]
     March 2023: ["2023-03-01", "2023-03-31"]
 
+portfolio:  # the books of data/positions.csv
+  currency: USD
+  stale_after: 5d    # an older price is a finding
+  max_origins: 5000  # of a book's backtest
+  worst_days: 10
+
 regimes:
   false_alarm_rate: 0.05
 

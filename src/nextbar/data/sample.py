@@ -3,6 +3,8 @@
 from pathlib import Path
 
 SERIES = {"index/SP500.csv": "sp500", "index/NASDAQ.csv": "nasdaq", "commodity/WTI.csv": "wti"}
+# The sample's book, as `read_positions` takes it: each asset's value in US dollars.
+POSITIONS = {"SP500": 1_000_000, "NASDAQ": -400_000, "WTI": 150_000}
 
 
 def write_sample(folder: Path) -> None:

@@ -1,0 +1,1 @@
+"""The risk of books of positions, in money, from each asset's own forecast."""

@@ -1,0 +1,99 @@
+"""The quantile and expected-shortfall columns as one vector, and the findings about a book."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SHORTFALL_COLUMNS, TAILS
+from nextbar.data.returns import Floats
+
+FIGURES = (*QUANTILE_COLUMNS, *SHORTFALL_COLUMNS)
+QUANTILES, SHORTFALLS = slice(len(LEVELS)), slice(len(LEVELS), None)
+# Each figure's counterpart in the other tail, and its side of the median.
+MIRROR = np.concatenate([np.arange(len(FIGURES))[part][::-1] for part in (QUANTILES, SHORTFALLS)])
+SIDE = np.sign(np.array([*LEVELS, *TAILS]) - 0.5)
+# The quantile that each shortfall lies beyond.
+EDGES = [LEVELS.index(tail) for tail in TAILS]
+
+# The confidence that names a figure (975 is 97.5%), and its tail probability.
+CONFIDENCES = {"95": 0.05, "975": 0.025, "99": 0.01}
+# Value at risk and expected shortfall are losses: each is minus this column of profit.
+RISKS = {
+    f"{measure}{name}": f"{prefix}{tail}"
+    for measure, prefix in (("var", "q"), ("es", "es"))
+    for name, tail in CONFIDENCES.items()
+}
+TIME = pl.Datetime("us")
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """Each leg's own forecast of its profit.
+
+    `figures` [legs, FIGURES] are the profit where the *price* is at each figure, so they fall
+    along the row for a leg that gains from a fall. `deviation` is negative for such a leg.
+    """
+
+    figures: Floats
+    mean: Floats
+    deviation: Floats
+
+
+class Finding(NamedTuple):
+    asset: str | None
+    time: datetime | None
+    kind: str
+    action: str
+    remedy: str = ""
+
+
+def findings_table(findings: list[Finding]) -> pl.DataFrame:
+    schema = pl.Schema({name: TIME if name == "time" else pl.String for name in Finding._fields})
+    return pl.DataFrame(list(dict.fromkeys(findings)), schema=schema, orient="row")
+
+
+def instant(microseconds: int | np.integer) -> datetime:
+    return datetime(1970, 1, 1) + timedelta(microseconds=int(microseconds))
+
+
+def written(time: datetime) -> str:
+    """A time for a message: its date alone at midnight."""
+    return f"{time:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def losses(figures: Floats) -> dict[str, Floats]:
+    """The `RISKS` of `figures` [..., FIGURES]."""
+    return {name: 0.0 - figures[..., FIGURES.index(column)] for name, column in RISKS.items()}
+
+
+def breached(tail: float) -> pl.Expr:
+    """Whether `actual` is below a quantile, by more than the rounding in a perfect hedge."""
+    return pl.col("actual") < pl.col(f"q{tail}") - 1e-7
+
+
+def exceeded() -> pl.Expr:
+    """The highest confidence, in percent, whose VaR the loss exceeded; null if none."""
+    tails = CONFIDENCES.values()
+    return pl.max_horizontal(pl.when(breached(tail)).then(100 - 100 * tail) for tail in tails)
+
+
+def of_sample(sample: Floats) -> Floats:
+    """The empirical figures. The k-th of n values is at level k / (n + 1), at which a new value
+    falls below it as often as the level says."""
+    ordered, count = np.sort(sample), len(sample)
+    ranks = np.arange(count + 1)
+    quantiles = np.interp(np.array(LEVELS) * (count + 1), ranks[1:], ordered)
+    sums, tails = np.append(0, ordered.cumsum()), np.array(TAILS)
+    below = np.interp(tails * count, ranks, sums) / count
+    shortfalls = np.where(tails < 0.5, below / tails, (sums[-1] / count - below) / (1 - tails))
+    return in_order(np.concatenate([quantiles, shortfalls]))
+
+
+def in_order(figures: Floats) -> Floats:
+    """With quantiles that do not cross, and each shortfall beyond its quantile."""
+    quantiles, side = np.sort(figures[QUANTILES]), SIDE[SHORTFALLS]
+    shortfalls = side * np.maximum(side * figures[SHORTFALLS], side * quantiles[EDGES])
+    return np.concatenate([quantiles, np.sort(shortfalls)])
