@@ -1,6 +1,7 @@
 """Refuse a bad start before DVC deletes any output, and write every other stage's stamp."""
 
 from nextbar.workspace.guards import require_current_params, require_prices, retire_unused_outputs
+from nextbar.workspace.params import read_params
 from nextbar.workspace.published import publish
 from nextbar.workspace.stamps import write_stamps
 
@@ -14,6 +15,6 @@ def main() -> None:
 
 
 def _validate() -> None:
-    from nextbar.workspace.validation import validate  # slow, and seldom needed
+    from nextbar.sections import parse_params  # slow, and seldom needed
 
-    validate()
+    parse_params(read_params())

@@ -1,5 +1,6 @@
 """The table of all that was changed, left out or doubted, and the part that matters today."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -32,6 +33,7 @@ PRESSING = (
     "newly_listed",
 )
 NEEDS_DECISION = ("doubt", "unmatched_setting")  # Only the user can settle these.
+_GRAVE = PRESSING[: PRESSING.index("retracted")]
 _LASTING = ("unmatched_setting", "motionless", "stale", "calendar_run_out")
 _RECENT = timedelta(days=45)
 
@@ -69,9 +71,19 @@ def pressing(
     )
 
 
+def newest_times(bars: pl.DataFrame) -> dict[str, datetime]:
+    return dict(bars.group_by("asset").agg(pl.max("time")).iter_rows())
+
+
+def warn_of(findings: pl.DataFrame, panel: pl.DataFrame) -> None:
+    """Tell a caller from Python of the gravest findings that are `pressing` on these bars."""
+    if lines := pressing_lines(findings.filter(pl.col("kind").is_in(_GRAVE)), panel):
+        warnings.warn("\n".join(lines), stacklevel=3)
+
+
 def pressing_lines(findings: pl.DataFrame, panel: pl.DataFrame, most: int = 8) -> list[str]:
     """The `pressing` findings on these bars, for a terminal."""
-    found = pressing(findings, dict(panel.group_by("asset").agg(pl.max("time")).iter_rows()))
+    found = pressing(findings, newest_times(panel))
     lines = [in_words(*row) for row in found.head(most).iter_rows()]
     return lines + [f"And {len(found) - most:,} more findings."] * (len(found) > most)
 

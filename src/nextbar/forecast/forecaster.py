@@ -129,13 +129,14 @@ class Forecaster:
         -------
         polars.DataFrame
             A row for each asset and horizon, with the columns of `reports/forecasts.parquet`,
-            then `drift`, which says when the inputs are unlike any in training, and `findings`,
+            then `var95`, `var975` and `var99`, a long position's VaR in a share of the close;
+            `drift`, which says when the inputs are unlike any in training; and `findings`,
             which says what is doubted or was changed in the latest prices.
 
         Warns
         -----
         UserWarning
-            For each asset that is left out, and each finding that needs a decision.
+            For what was doubted, found false or left out in the latest prices.
         """
         from nextbar.forecast.live import predict_source
 

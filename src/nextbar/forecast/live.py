@@ -1,6 +1,5 @@
 """Forecasts from each asset's newest bar, at a cost that does not grow with its history."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,12 +19,11 @@ from nextbar.features.selection import with_events
 from nextbar.forecast import drift
 from nextbar.forecast.calibration import BEST
 from nextbar.forecast.forecaster import Forecaster
-from nextbar.forecast.table import Tables, origin_facts, price_tables
+from nextbar.forecast.table import Tables, origin_facts, price_tables, with_var
 from nextbar.models.common.dataset import Dataset
 
 # Volatility settles before the features that read it start; gaps are judged against earlier days.
 _SETTLING_BARS = 640
-_WARNED = (*found.NEEDS_DECISION, "left_out", "false_bar")
 _CALENDAR = np.timedelta64(9, "D")
 
 
@@ -185,7 +183,7 @@ def forecast_latest(
     every = pl.concat(
         [*findings, found.from_rows(gone), calendar_findings(panel, forecaster.events)]
     )
-    newest = dict(panel.group_by("asset").agg(pl.max("time")).iter_rows())
+    newest = found.newest_times(panel)
     return Latest(pl.concat(rows, how="diagonal"), panel, found.pressing(every, newest))
 
 
@@ -199,10 +197,9 @@ def predict_source(forecaster: Forecaster, source: Any, model: str, events: Any)
     if (given := source_events(source, events, settings)) is not None:
         forecaster = replace(forecaster, events=given)
     latest = forecast_latest(forecaster, as_trained(read.bars, forecaster), [model])
-    for row in latest.findings.filter(pl.col("kind").is_in(_WARNED)).iter_rows():
-        warnings.warn(found.in_words(*row), stacklevel=3)
+    found.warn_of(latest.findings, latest.panel)
     said = latest.findings.group_by("asset").agg(findings=pl.col("action").str.join(" "))
-    return latest.forecasts.join(said, on="asset", how="left", maintain_order="left")
+    return with_var(latest.forecasts).join(said, on="asset", how="left", maintain_order="left")
 
 
 def as_trained(bars: pl.DataFrame, forecaster: Forecaster) -> pl.DataFrame:

@@ -61,6 +61,19 @@ def price_tables(
     return {(name, k): tables[name, k] for name in names for k in range(len(horizons))}
 
 
+def newest_rows(forecasts: pl.DataFrame, panel: pl.DataFrame) -> pl.DataFrame:
+    """The forecasts from each asset's newest bar, `with_var`."""
+    newest = panel.group_by("asset").agg(pl.max("time"))
+    return with_var(forecasts.join(newest, on=["asset", "time"], how="semi", maintain_order="left"))
+
+
+def with_var(forecasts: pl.DataFrame) -> pl.DataFrame:
+    """With a long position's VaR as a loss, in a share of the close where that is above zero."""
+    close = pl.when(pl.col("close") > 0).then("close")
+    levels = {"var95": "q0.05", "var975": "q0.025", "var99": "q0.01"}
+    return forecasts.with_columns(**{k: 1 - pl.col(column) / close for k, column in levels.items()})
+
+
 def _prices(prediction: Prediction, bars: pl.DataFrame, tick: Floats) -> dict[str, Floats]:
     """`VALUES`, then the model's details. Variances among those are of the unscaled return."""
     spread = prediction.distribution

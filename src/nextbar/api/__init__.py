@@ -1,0 +1,1 @@
+"""`nextbar.run` and `nextbar.score`: the pipeline's steps, in memory."""
