@@ -168,10 +168,11 @@ def test_a_bare_date_gets_our_message_and_init_quotes_it(folder):
 
 def test_an_experiment_in_a_copy_without_the_prices_stops(folder):
     shell(folder, "dvc exp run --temp check")  # A new workspace may run the sample.
-    write(files.RAW / "equity/A.csv")
+    shutil.copytree(RELEASED / "raw/equity", files.RAW / "equity")
     set_params(folder, {"report": {"title": "again"}})
     assert "git add data/raw" in shell(folder, "dvc exp run --temp", fails=True)
-    shell(folder, "git rm -rq --cached data/raw && dvc add data/raw && dvc exp run --temp check")
+    shell(folder, "git rm -rq --cached data/raw && dvc add data/raw && git add --all")
+    assert "of 1 series" in shell(folder, "git commit -qm Track && dvc exp run --temp ingest")
 
 
 def test_a_clone_without_the_prices_stops(folder):

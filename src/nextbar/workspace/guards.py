@@ -17,7 +17,7 @@ from nextbar.workspace.pipeline import read_stages
 from nextbar.workspace.upgrade import retire
 
 _MARKS = ("off", "family.json", "model.json")
-_TRACK = "Track them with `git add data/raw` or `dvc add data/raw`"
+_TRACK = "Track them with `git add data/raw` or `dvc add data/raw`, and commit"
 
 
 def require_current_params() -> None:
@@ -56,7 +56,7 @@ def require_prices() -> None:
     read = lookup(read_yaml(Path("dvc.lock")), "stages.ingest.deps") or ()
     if any(one["path"] == files.RAW.as_posix() and one.get("nfiles") for one in read):
         raise NextbarError(
-            f"{files.RAW} is empty, but the last run read files there. Put them back. {_TRACK} so "
+            f"{files.RAW} is empty, but the last run read files there. Put them back. {_TRACK}, so "
             "that clones get them. To run the built-in sample instead, delete dvc.lock."
         )
 

@@ -129,7 +129,7 @@ class Libraries:
 
     def versions(self, imported: Iterable[str]) -> dict[str, str]:
         """By import name. A build's local tag, such as torch's `+cpu`, is left out."""
-        found = {}
+        found: dict[str, str] = {}
         for name in imported:
             providers = sorted(set(self._providers.get(name, ())))
             versions = {k: v for one in providers for k, v in self._with_requirements(one).items()}
@@ -143,7 +143,7 @@ class Libraries:
 
     def _with_requirements(self, name: str) -> dict[str, str]:
         if name not in self._known:
-            self._known[name] = found = {}
+            found = self._known.setdefault(name, {})
             try:
                 distribution = importlib.metadata.distribution(name)
             except importlib.metadata.PackageNotFoundError:
