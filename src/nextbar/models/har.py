@@ -1,7 +1,7 @@
 """HAR on ranges (after Corsi 2009): a linear model of the log of the next return's scale.
 
 Each asset has its own coefficients, by a Student-t likelihood, and its quantiles are those of
-its scaled residuals. Both lean lightly on all assets' together, which serve for a new asset.
+its scaled residuals. Both lean on all assets' together, which serve for a new asset.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,8 +26,9 @@ _LONG_RUN = 1500  # bars
 _LARGEST_SIZE = 8  # slow sizes that a bar counts for in its hour's mean
 _FREEDOM, _STEPS = 5, 15
 # Ridge penalties, in rows: of all assets' coefficients to zero, and of each asset's to those.
-_POOLED_RIDGE, _OWN_RIDGE = 1.0, 5.0
-_PRIOR_ROWS = 200  # that all assets' residuals count for beside an asset's own
+# Markets differ more in their level and their calendar than in how volatility persists.
+_POOLED_RIDGE, _OWN_RIDGE = 1.0, np.array([30.0] + [300.0] * 7 + [30.0] * 8)
+_PRIOR_ROWS = 1500  # that all assets' residuals count for beside an asset's own
 _OWN_ROWS, _POOLED_ROWS, _FEWEST_ROWS = 20_000, 50_000, 30
 _FARTHEST = 3.0  # the log of the scale over the slow size
 
@@ -145,7 +146,7 @@ def _fit_horizon(examples: list[tuple[Floats, Floats]], overlap: float) -> tuple
     return np.array([pooled, *slopes]), np.array([shared.knots[0], *knots])
 
 
-def _scale_regression(x: Floats, y: Floats, prior: Floats, ridge: float) -> Floats:
+def _scale_regression(x: Floats, y: Floats, prior: Floats, ridge: Floats | float) -> Floats:
     """Fisher scoring. The information on a t's log scale is the same on every row."""
     information = 2 * _FREEDOM / (_FREEDOM + 3) * np.einsum("ri,rj->ij", x, x)
     inverse, slopes = np.linalg.inv(information + ridge * np.eye(len(prior))), prior
