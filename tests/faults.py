@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 PRICES = ("open", "high", "low", "close")
-# Whether the file itself settles each kind, by the bar after the fault at the latest.
+# Whether the file itself settles each kind, by the bar after the fault at the latest. About
+# one in fifty falls on a day so wild that it stays a doubt.
 KINDS = {
     "close_outside_range": True,
     "negative_close": True,

@@ -195,11 +195,10 @@ def test_a_new_listing_is_kept_only_beside_an_established_asset():
 def test_forward_filled_weekends_and_holidays_are_dropped(week, columns):
     time = np.busday_offset("2020-01-06", np.arange(300), weekmask=week)
     bars = with_only(market(300, time=time), *columns).filter(pl.int_range(300) != 151)
-    # Only its first Sunday shows that a market closes on Fridays.
-    filled = forward_filled(bars).filter(pl.col("time") != datetime(2020, 1, 10))
-    assert_frame_equal(
-        cleaned(filled), cleaned(bars.filter(pl.col("time").is_in(filled["time"].implode())))
-    )
+    filled = forward_filled(bars)
+    if week.startswith("Sun"):  # Only its first Sunday shows that a market closes on Fridays.
+        filled = filled.filter(pl.col("time") != datetime(2020, 1, 10))
+    assert_frame_equal(cleaned(filled), cleaned(bars))
 
 
 def test_an_unchanged_close_stays_where_weekends_trade():

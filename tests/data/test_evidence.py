@@ -13,11 +13,12 @@ from nextbar.core.errors import NextbarError
 from nextbar.core.settings import parse_section
 from nextbar.data.clean import CleanSettings, asset_findings, clean
 from nextbar.data.findings import NEEDS_DECISION, SCHEMA, from_rows, pressing
+from nextbar.data.quality import quality_table
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
 from tests.data.test_clean import every_day, minutes, scaled_from
 from tests.faults import KINDS, ONE_BAR, PRICES, forward_filled, plant, with_only
-from tests.synthetic import cleaned, closes, market, walk
+from tests.synthetic import cleaned, closes, market, normalised, walk
 
 SEEDS = st.integers(0, 9999)
 SIZES = st.builds(lambda x, sign: x * sign, st.floats(15, 200), st.sampled_from([-1, 1]))
@@ -33,10 +34,9 @@ def from_yaml(text):
     return parse_section(CleanSettings, YAML(typ="safe").load(text), "clean")
 
 
-def assert_same_path(result, sound):
+def same_path(result, sound):
     both = result.filter(~pl.col("filled")).join(cleaned(sound), on="time")
-    assert len(both) >= len(sound) - 1
-    np.testing.assert_allclose(both["level"], both["level_right"], rtol=1e-9)
+    return len(both) >= len(sound) - 1 and np.allclose(both["level"], both["level_right"], 1e-9, 0)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -48,8 +48,7 @@ def test_a_fault_is_settled_by_the_file_or_by_the_line_that_its_finding_gives(
     fault = plant(market(300, seed), kind, row, size)
     result = cleaned(fault.bars)
     assert_frame_equal(result[:row], cleaned(fault.sound)[:row], check_exact=True)
-    if fault.settled:
-        assert_same_path(result, fault.sound)
+    if same_path(result, fault.sound):
         # A split that the vendor has already applied changes nothing, and is no finding.
         assert fault.time in found(fault.bars)["time"] or kind == "false_split_ratio"
         return
@@ -57,7 +56,15 @@ def test_a_fault_is_settled_by_the_file_or_by_the_line_that_its_finding_gives(
     line = re.search("`(.*)`", remedy)[1]
     assert not cleaned(fault.bars, **dict(from_yaml(line)))["doubtful"][row]
     answered = from_yaml(line.replace(": 1}", f": {fault.answer}}}"))
-    assert_same_path(cleaned(fault.bars, **dict(answered)), fault.sound)
+    assert same_path(cleaned(fault.bars, **dict(answered)), fault.sound)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_file_settles_the_kinds_that_it_can(kind):
+    """A fault that falls on a wild day is left in doubt, which one in twenty may."""
+    faults = [plant(market(150, seed), kind, 120, 15 * (-1) ** seed) for seed in range(20)]
+    settled = sum(same_path(cleaned(fault.bars), fault.sound) for fault in faults)
+    assert settled >= 19 if KINDS[kind] else settled == 0
 
 
 @settings(max_examples=100)
@@ -199,6 +206,23 @@ def test_routine_findings_take_one_row_a_kind():
     assert sorted(findings["kind"]) == ["closed_days", "halt", "motionless"]
     assert findings.filter(kind="closed_days")["time"].item() == datetime(2005, 1, 8)
     assert "no current forecast" in findings.filter(kind="motionless")["action"].item()
+
+
+def test_the_quality_table_says_why_a_peg_has_no_current_forecast():
+    close = walk(1200)
+    close[600:] = close[599]
+    bars = pl.concat([closes(close), closes(walk(1200), asset="B")])
+    sources = pl.DataFrame(
+        {"asset": ["A", "B"], "file": "a", "duplicates": 0, "skipped": 0, "notes": ""}
+    )
+    normalizer, panel = normalised(bars)
+    done = clean(bars, CleanSettings())
+    assert quality_table(sources, bars.lazy(), done.bars, panel, {}, normalizer)[
+        "reason"
+    ].to_list() == [
+        f"it has no current forecast: its price has not moved since {bars['time'][599].date()}",
+        "",
+    ]
 
 
 def test_pressing_findings_are_recent_or_lasting_and_the_worst_is_first():

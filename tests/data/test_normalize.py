@@ -40,7 +40,7 @@ def test_a_split_with_an_empty_part_is_refused():
 
 def test_a_filled_row_is_no_origin_and_no_target():
     close = walk(500)
-    close[200] = np.nan
+    close[200] = 0
     panel = normalised(closes(close), horizon=2)[1]
     assert panel["split"][197:202].to_list() == ["train", None, "train", None, "train"]
 
@@ -145,9 +145,10 @@ def test_test_rows_change_nothing_before_them(seed, row, horizon):
         normalised(x, horizon) for x in (bars, changed_from(bars, start))
     )
     assert first.model_dump() == second.model_dump()
-    assert_frame_equal(
-        *(x.head(row).drop("actual", "target") for x in (whole, other)), check_exact=True
-    )
+    # A changed bar may prove false, and is then no target of the rows that look ahead to it.
+    labels = ("actual", "target", "target_time", "split")
+    assert_frame_equal(*(x.head(row).drop(labels) for x in (whole, other)), check_exact=True)
+    assert_frame_equal(*(x.head(row - 7) for x in (whole, other)), check_exact=True)
 
 
 def test_the_quality_table_lists_what_was_done():
@@ -155,7 +156,7 @@ def test_the_quality_table_lists_what_was_done():
     bars = bars.with_columns(
         pl.col("open", "high", "low", "close") / (1 + 3 * (pl.int_range(560) >= 100))
     )
-    bars[50, "close"] = None
+    bars[50, "close"] = 0
     short = closes(walk(9), asset="B")
     sources = pl.DataFrame(
         {"asset": ["A", "B"], "file": ["a", "b"], "duplicates": 0, "skipped": 0, "notes": ""}
@@ -167,7 +168,7 @@ def test_the_quality_table_lists_what_was_done():
     ).to_dicts()
     assert (a["status"], a["bars"], a["filled"], a["first"]) == (
         "forecast",
-        559,
+        560,
         1,
         datetime(2005, 1, 3),
     )

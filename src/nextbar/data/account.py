@@ -11,7 +11,6 @@ from nextbar.data.adjust import Rulings, locate
 from nextbar.data.calendar import Ints
 from nextbar.data.evidence import (
     COLUMNS,
-    NOTABLE,
     RATIO_TOLERANCE,
     SPLIT_RATIOS,
     SUSPECT,
@@ -24,6 +23,7 @@ from nextbar.data.review import Review
 
 MOTIONLESS_BARS = 500
 _SMALLEST_SPLIT = 0.2  # As a log ratio.
+_FAR = 14  # Usual moves from a close to its open, high or low.
 _FEW = 10
 
 Note = tuple[datetime | None, str, str, str]
@@ -172,7 +172,7 @@ def _routine(seen: Review, cleaned: pl.DataFrame) -> Iterator[Note]:
     ):
         yield from _summary(kind, times, action)
     # These are faults of the file, so each has its date unless the whole file has them.
-    wide = (judged.stray > NOTABLE * judged.usual[:, None]).any(axis=1) & seen.sound
+    wide = (judged.stray > _FAR * judged.usual[:, None]).any(axis=1) & seen.sound
     faults = [
         ("false_range", time[seen.false_range], "A wild open, high or low is left out"),
         ("wide_range", time[wide & ~seen.false_range], "A far open, high or low is kept"),

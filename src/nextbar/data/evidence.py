@@ -27,8 +27,7 @@ UNIT_HALF_LIFE = 120
 ORDINARY = 5.0  # Noise can explain this much.
 _CAP = 8.0  # The most that one move adds to the usual move, and the least that a split is.
 SUSPECT = 11.0
-NOTABLE = 14.0  # Listed even if heavy trading bears it out.
-EXTREME = 40.0  # Doubted even then.
+EXTREME = 40.0  # Doubted even if heavy trading bears it out.
 # In medians of the latest bars.
 _HEAVY_VOLUME = 2.5
 _WIDE_RANGE = 3.5
@@ -219,10 +218,8 @@ def _judge(bars: Evidence, t: int, known: _Memory, out: Judgement) -> float:
     if size > SUSPECT and not ruled:
         # A split multiplies the shares traded, which is no sign of news.
         heavy = bars.volume[t] / np.exp(max(gap - np.log(factor), 0.0)) > _HEAVY_VOLUME
-        if not heavy or size > EXTREME or move > np.log(2):
-            out.verdict[t] = Verdict.DOUBTFUL
-        elif size > NOTABLE:
-            out.verdict[t] = Verdict.BORNE_OUT
+        borne_out = heavy and size <= EXTREME and move <= np.log(2)
+        out.verdict[t] = Verdict.BORNE_OUT if borne_out else Verdict.DOUBTFUL
     out.factor[t], out.before[t], out.size[t], out.usual[t] = factor, before, size, usual
     for i, price in enumerate((bars.open[t], bars.high[t], bars.low[t])):
         to_close, to_before = (

@@ -52,7 +52,7 @@ class Split(Section):
 
 def find_split(cleaned: pl.DataFrame, settings: SplitSettings) -> Split:
     """Turn fractions of the pooled rows into instants."""
-    times = cleaned["time"].filter(~cleaned["filled"]).sort()
+    times = cleaned["time"].filter(~cleaned["filled"] | cleaned["retracted"]).sort()
     # A daily bar is stamped before it closes, so no boundary may fall within its day.
     if cleaned.select((pl.col("step").median().over("asset") >= DAY).any()).item():
         times = times.dt.truncate("1d")
