@@ -84,7 +84,7 @@ def find_split(cleaned: pl.DataFrame, settings: SplitSettings) -> Split:
 
     Each goes to the nearest start of a calendar period: the longest that fits twice in every part.
     """
-    times = cleaned["time"].filter(~cleaned["filled"]).sort()
+    times = cleaned["time"].filter(~cleaned["filled"] | cleaned["retracted"]).sort()
     given = (settings.validation_start, settings.test_start)
     exact = [times[int(x * len(times))] if isinstance(x, float) else x for x in given]
     edges = pl.Series([times[0], *exact, times[-1]], dtype=times.dtype)
