@@ -1,53 +1,81 @@
-"""`ingest` against `pandas.read_csv`, on a clean CSV of one-minute bars."""
+"""`ingest` against `pandas.read_csv` with dates, on clean CSVs of 500 tickers' daily bars.
+
+Both sides are timed in CPU time, so neither gains from threads.
+"""
 
 import tempfile
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from benchmarks.timing import fastest, speedup
-from nextbar.data.readers.ingest import ingest
+from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
 
-ROWS = 5_000_000
+ASSETS, DAYS = 500, 5000
 
 
-def write_bars(path, rows):
+def bars():
+    """A table in order of symbol and date."""
     random = np.random.default_rng(0)
-    close = 100 * np.exp(np.cumsum(random.normal(0, 2e-4, rows)))
-    first = np.append(100, close[:-1])
-    minutes = pl.duration(minutes=pl.int_range(rows))
-    pl.DataFrame(
+    close = 100 * np.exp(np.cumsum(random.normal(0, 0.01, (ASSETS, DAYS)), axis=1)).ravel()
+    first = close * np.exp(random.normal(0, 0.005, close.size))
+    return pl.DataFrame(
         {
+            "symbol": np.repeat([f"T{number:03}" for number in range(ASSETS)], DAYS),
+            "date": np.tile(np.busday_offset("2005-01-03", np.arange(DAYS)), ASSETS),
             "open": first,
-            "high": np.maximum(first, close) + 0.01,
-            "low": np.minimum(first, close) - 0.01,
+            "high": 1.005 * np.maximum(first, close),
+            "low": 0.995 * np.minimum(first, close),
             "close": close,
-            "volume": random.integers(1, 100_000, rows),
+            "volume": random.integers(10_000, 10_000_000, close.size),
         }
-    ).select((pl.lit(datetime(2015, 1, 1)) + minutes).alias("time"), pl.all()).write_csv(
-        path, datetime_format="%Y-%m-%d %H:%M:%S", float_precision=4
     )
 
 
-def bench_ingest():
-    """CPU time, so neither side gains from threads. The warm-up call loads the compiled kernel."""
+def race(tables):
+    """Write `tables` by name, time both readers on them, and check that they read the same."""
     import pandas as pd
 
     read = {}
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "bars.csv"
-        write_bars(path, ROWS)
+        for name, table in tables.items():
+            table.write_csv(Path(folder) / f"{name}.csv", float_precision=4)
+        paths = find_files(Path(folder))
         ours, peer = fastest(
-            lambda: read.update(ours=ingest([path], IngestSettings()).bars),
-            lambda: read.update(peer=pd.read_csv(path, parse_dates=["time"])),
+            lambda: read.update(ours=ingest(paths, IngestSettings()).bars),
+            lambda: read.update(
+                peer=pd.concat(pd.read_csv(p, parse_dates=["date"]) for p in paths)
+            ),
             repeats=3,
         )
-    assert np.array_equal(read["ours"]["time"], read["peer"]["time"])
-    assert np.allclose(read["ours"]["close"], read["peer"]["close"], rtol=1e-12)
-    return speedup(ours, peer, target=2, rows=ROWS)
+    theirs = read["peer"].sort_values(["symbol", "date"]) if len(paths) == 1 else read["peer"]
+    assert np.array_equal(read["ours"]["time"], theirs["date"])
+    assert np.allclose(read["ours"]["close"], theirs["close"], rtol=1e-12)
+    return ours, peer
 
 
-BENCHMARKS = {"ingest": bench_ingest}
+def bench_ingest():
+    """One table, a ticker after another."""
+    return speedup(*race({"bars": bars()}), target=1, rows=ASSETS * DAYS)
+
+
+def bench_ingest_by_date():
+    """One table, a day after another, which only `ingest` has to sort."""
+    return speedup(*race({"bars": bars().sort("date", "symbol")}), target=1, rows=ASSETS * DAYS)
+
+
+def bench_ingest_files():
+    """A file for each ticker."""
+    tables = bars().partition_by("symbol", as_dict=True, include_key=False)
+    return speedup(
+        *race({name: table for (name,), table in tables.items()}), target=1, files=ASSETS
+    )
+
+
+BENCHMARKS = {
+    "ingest": bench_ingest,
+    "ingest_by_date": bench_ingest_by_date,
+    "ingest_files": bench_ingest_files,
+}

@@ -14,6 +14,7 @@ from nextbar.models.common.dataset import Dataset
 from nextbar.models.registry import SEARCHES
 
 OPTIONAL = ("open", "high", "low", "volume", "amount", "adj_close", "prev_close")
+OPTIONAL += ("split_ratio", "adj_factor")
 TOKEN = {"epochs": 1, "windows_per_epoch": 256}
 TOKEN_MODELS = {
     "train": dict.fromkeys(SEARCHES, TOKEN),

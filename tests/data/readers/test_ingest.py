@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from nextbar.core.errors import NextbarError
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
+from tests.data.readers.test_tables import zipped
 
 ONE = "Date,Close\n2024-01-02,1\n"
 
@@ -17,7 +18,13 @@ ONE = "Date,Close\n2024-01-02,1\n"
 def test_the_columns_and_their_order(load):
     bars = load({"x.csv": ONE}, inputs=[]).bars
     assert bars.columns[:8] == ["asset", "time", "open", "high", "low", "close", "volume", "amount"]
-    assert bars.columns[8:] == ["asset_class", "adj_close", "prev_close"]
+    assert bars.columns[8:] == [
+        "asset_class",
+        "adj_close",
+        "prev_close",
+        "split_ratio",
+        "adj_factor",
+    ]
     assert ingest([], IngestSettings()).bars.schema == bars.schema
 
 
@@ -68,6 +75,49 @@ def test_every_bad_file_is_reported_at_once(load, tmp_path):
         load({"a.csv": "", "b.csv": ""})
     with pytest.raises(NextbarError, match=r"gone\.csv: cannot be opened"):
         ingest([tmp_path / "gone.csv"], IngestSettings())
+
+
+@pytest.mark.parametrize(
+    "nothing",
+    [
+        "",
+        '""\n',
+        "Date,Open,Close\n",
+        "Date,Close\n2024-01-02,\n",
+        "Price,Close\nTicker,7203.T\nDate,\n",
+    ],
+)
+def test_an_empty_download_beside_other_files_is_left_out(load, nothing):
+    result = load(
+        {"a.csv": nothing, "b.csv": ONE, "c.zip": zipped({"d.csv": nothing, "e.csv": ONE})}
+    )
+    assert result.bars["asset"].to_list() == ["b", "e"]
+    assert result.findings.select("asset", "time", "kind").rows() == [
+        ("a", None, "empty_file"),
+        ("d", None, "empty_file"),
+    ]
+
+
+def test_letter_case_does_not_part_an_asset(load):
+    text = "Symbol,Date,Close\naapl,2024-01-03,2\nAAPL,2024-01-04,3\nb,2024-01-04,9\n"
+    result = load({"x.csv": text, "Aapl.csv": ONE})
+    assert result.bars.select("asset", "close").rows() == [
+        ("AAPL", 1),
+        ("AAPL", 2),
+        ("AAPL", 3),
+        ("b", 9),
+    ]
+    assert result.findings.select("asset", "kind").rows() == [("AAPL", "one_asset")]
+
+
+def test_linked_folders_are_followed_and_loops_are_not(load, tmp_path):
+    load({"store/x.csv": ONE, "raw/fx/y.csv": ONE})
+    raw = tmp_path / "raw"
+    links = {"raw/equity": "store", "store/back": "raw", "raw/fx/self": "raw/fx", "raw/up": "."}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert find_files(raw) == [raw / "equity/x.csv", raw / "fx/y.csv"]
+    assert ingest(find_files(raw), IngestSettings(), raw).bars["asset_class"][0] == "equity"
 
 
 def test_an_input_must_be_in_some_file_unless_predicting(load, tmp_path):
@@ -144,3 +194,24 @@ def test_real_exports_read_as_expected(market_data):
             "last": str(bars["time"].max()),
             "sums": pytest.approx({key: bars[key].sum() for key in right["sums"]}, rel=1e-8),
         } == right, name
+
+
+@pytest.mark.parametrize(
+    ("name", "assets", "rows", "first", "kinds"),
+    [
+        ("real_wide_closes", 20, 8000, "2016-09-08", {"assumed_layout"}),
+        ("duplicate_last_row", 1, 399, "2023-05-09", {"duplicate_row"}),
+        ("second_row_per_day", 1, 400, "2023-05-08", {"duplicate_row"}),
+        ("crsp_layout", 1, 1200, "2020-03-04", set()),
+        ("sunday_market_utc", 1, 784, "2001-01-01", {"dated_next_day"}),
+        ("taiwan_year", 1, 320, "2023-08-31", set()),
+        ("real_twse", 1, 13, "2020-07-01", set()),
+        ("returns_not_prices", 1, 1199, "2020-03-05", {"compounded_returns"}),
+    ],
+)
+def test_real_faults_of_reading(market_data, name, assets, rows, first, kinds):
+    result = ingest([market_data / "faults" / f"{name}.csv"], IngestSettings())
+    bars = result.bars
+    assert (bars["asset"].n_unique(), bars.height) == (assets, rows)
+    assert str(bars["time"].min().date()) == first
+    assert set(result.findings["kind"]) == kinds

@@ -26,6 +26,8 @@ HEADER = "Date,Open,High,Low,Close,Volume\n"
         HEADER + ROWS.replace("\n", ",\n"),
         HEADER + ROWS + '"","Highest:13","Lowest:10","Change %:9"\n',
         HEADER + ROWS.replace("2024-01-02,10.5", ' "2024-01-02", "10.5"'),
+        HEADER.removeprefix("Date,") + ROWS,
+        "PERMNO,date,OPENPRC,ASKHI,BIDLO,PRC,VOL\n" + ROWS.replace("2024", "10001,2024"),
         "," + HEADER + ROWS.replace("2024", "7,2024"),
         (HEADER + ROWS).replace(",", "   "),
         (HEADER + ROWS).replace(",", "|"),
@@ -44,6 +46,8 @@ def test_layouts(read, text):
         "Price,Close,Close,Open,Open\nTicker,A,7203,A,7203\nDate,,,,\n",
         "Price,Close,,Open,\nTicker,A,7203,A,7203\nDate,,,,\n",
         ",Close,Close,Open,Open\n,A,7203,A,7203\nDate,,,,\n",
+        "Date,A.Close,7203.Close,A.Open,7203.Open\n",
+        "Date,Close_A,Close_7203,Open_A,Open_7203\n",
         "Ticker,A,7203,A,7203\nPrice,Close,Close,Open,Open\nDate,,,,\n",
     ],
 )
@@ -58,10 +62,12 @@ def test_tickers_side_by_side(read, header):
     ]
 
 
-def test_an_unknown_close_is_mapped_and_other_columns_carried(read):
+def test_an_unknown_close_is_mapped_and_other_columns_carried(read, load):
     text = "when,HUFL,OT\n2024-01-02,1.5,30.5\n"
-    with pytest.raises(NextbarError, match=r"ingest\.columns: \{OT: close\}"):
-        read(text)
+    assumed = load({"x.csv": text}).findings
+    assert assumed.select("asset", "kind").rows() == [("x", "assumed_layout")]
+    assert assumed["remedy"][0].endswith("ingest.columns: {OT: close}")
+    assert load({"x.csv": text}, columns={"OT": "close"}).findings.is_empty()
     bars = read(text, columns={"ot": "close"}, inputs=["HUFL"])
     assert bars.select("close", "input_HUFL").rows() == [(30.5, 1.5)]
     wide = read(text, columns={"OT": "close", "HUFL": "close"})
@@ -70,11 +76,31 @@ def test_an_unknown_close_is_mapped_and_other_columns_carried(read):
 
 def test_a_column_for_each_asset_even_if_tickers_look_like_names(read):
     text = "Date,AAPL,C,LOW,NEW\n2024-01-02,1,2,3,\n2024-01-03,1,,,4\n"
-    with pytest.raises(NextbarError, match="each column is an asset"):
-        read(text)
-    rows = read(text, columns={"*": "close"}).select("asset", "close").rows()
+    rows = read(text).select("asset", "close").rows()
+    assert read(text, columns={"*": "close"}).equals(read(text))
     assert rows == [("AAPL", 1), ("AAPL", 1), ("C", 2), ("LOW", 3), ("NEW", 4)]
     assert read("t,o,h,l,c,v\n" + ROWS, columns={"*": "close"}).select(OHLCV).rows() == BARS
+
+
+@pytest.mark.parametrize(
+    ("header", "end"),
+    [
+        ("observation_date,DGS2,DGS5,DGS10", ""),
+        (",DGS2,DGS5,DGS10", ""),
+        ("Date,1 Mo,2 Mo,3 Mo", ""),
+        ("Date,USD,JPY,GBP,", ","),
+        ("Date,7203,6758,9984", ""),
+        ("Date,TIC,OPEN,T", ""),
+        ("Dates,AAPL US Equity,Gold,^GSPC,Note", ",late"),
+    ],
+)
+def test_tables_of_tickers_rates_and_yields(read, header, end):
+    names = header.split(",")[1:4]
+    close = "DGS" in header or "Mo" in header
+    values = [(4.1, 4.2, 4.3), (4.2, 4.3, 4.4)] if close else [(1.5, 150.5, 20), (1.6, 151.5, 21)]
+    rows = [f"2024-01-0{day + 2},{a},{b},{c}{end}" for day, (a, b, c) in enumerate(values)]
+    bars = read("\n".join([header, *rows, ""]))
+    assert dict(bars.select("asset", "close").rows()) == dict(zip(names, values[1], strict=True))
 
 
 @pytest.mark.parametrize("header", ["observation_date,DCOILWTICO\n", "Date,Adj Close\n", ""])
@@ -91,7 +117,10 @@ def test_unnamed_columns_after_the_close_are_told_by_their_behaviour(read):
     ("text", "words"),
     [
         ("Date,Volume\n2024-01-02,5\n", "no column is known to be the close"),
-        ("Date,Return\n2024-01-02,0.5\n", "no column is known to be the close"),
+        ("Date,Return\n2024-01-02,0.5\n", "looks like returns"),
+        ("Päivä,Avaus,Ylin,Alin,Päätös,Vaihto\n" + ROWS, "no column is known to be the close"),
+        ("Date,Bid,Ask\n2024-01-02,1,2\n", "no column is known to be the close"),
+        ("Date,Symbol,X,Y\n2024-01-02,A,1,2\n", "no column is known to be the close"),
         ("Volume,Close\n1704153600,5\n", "no column holds dates"),
         ("Date,Close,Close\n2024-01-02,1,2\n", "could both be the close"),
         ("2024-01-02,1,2\n2024-01-03,1,2\n", "no header"),

@@ -67,6 +67,7 @@ def test_kinds_of_file(load, name):
     [
         ("日期;开盘;收盘", "gbk", None),
         ("日期;开盘价;收盘价", "utf-8-sig", None),
+        ("日期;開盤價;收盤價", "big5", None),
         ("Date;Ouverture;Clôture", "cp1252", None),
         ("Datum;Eröffnung;Schluss", "latin-1", None),
         ("Date;Open;Close", "utf-16", None),
@@ -116,7 +117,7 @@ def test_parquet_with_a_zone_and_pandas_two_level_names(read):
         (b"", "is empty"),
         (b"\xef\xbb\xbf \n\n", "is empty"),
         (workbook({"S": []}), "is empty"),
-        (b"Date,Close\n", "no row with a date"),
+        (b"Date,Close\n", "header and no rows"),
         (b"<html><body>404</body></html>", "no row with a date"),
         (b"Date,Close\n2024-01-02,null\n", "no row with a close"),
         (random.Random(0).randbytes(5000), "is not text"),

@@ -1,5 +1,6 @@
 from datetime import datetime, timedelta
 
+import numpy as np
 import pytest
 
 from nextbar.core.errors import NextbarError
@@ -16,6 +17,7 @@ MINUTES = [datetime(2024, 3, 13, 14, 30), datetime(2024, 3, 13, 14, 31)]
         *["Mar #, 2024", "#-MAR-24", "#Mar2024", "Tue, # March 2024", "March #th, 2024"],
         *["#. März 2024", "# mars 2024", "# de marzo de 2024", "2024-Mar-#"],
         *["2024-03-# 16:00:00", "2024-03-# 00:00:00+09:00", "2024-03-#T23:00:00-05:00"],
+        *["113/03/#", "113年03月#日"],
         *["2024-03-# 00:00:00 UTC", "3/#/2024 4:00:00 PM"],
     ],
 )
@@ -57,6 +59,27 @@ def test_an_epoch_at_midnight_in_shanghai_is_not_dated_a_day_early(column):
     week = [datetime(2024, 3, day) for day in (11, 12, 13, 14, 15, 18)]
     cells = [int((day - datetime(1970, 1, 1, 8)).total_seconds()) for day in week]
     assert column("time", cells) == week
+
+
+@pytest.mark.parametrize(
+    "week", ["Sun Mon Tue Wed Thu", "Sat Sun Mon Tue Wed", "Mon Tue Wed Thu Fri"]
+)
+def test_midnights_east_of_greenwich_in_any_working_week(column, week):
+    days = np.busday_offset("2024-03-11", np.arange(12), weekmask=week).astype("M8[s]").tolist()
+    assert column("time", [f"{day - timedelta(hours=2)}+00:00" for day in days]) == days
+
+
+@pytest.mark.parametrize("week", ["1111100", "1111111"])
+def test_closing_times_in_utc_keep_their_day(column, week):
+    days = np.busday_offset("2024-03-11", np.arange(12), weekmask=week).astype("M8[s]").tolist()
+    assert column("time", [f"{day + timedelta(hours=21)}+00:00" for day in days]) == days
+
+
+def test_taiwans_years_across_its_hundredth(column):
+    assert column("time", ["99/12/31", "100/01/03"]) == [
+        datetime(2010, 12, 31),
+        datetime(2011, 1, 3),
+    ]
 
 
 def test_the_hour_that_daylight_saving_repeats(column):

@@ -1,34 +1,125 @@
 """Turn one table into bars."""
 
+import itertools
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from nextbar.data.readers.errors import FileFault, quoted
+from nextbar.data.readers import conventions
+from nextbar.data.readers.errors import FileFault, NoRows, quoted
+from nextbar.data.readers.findings import Finding, setting
 from nextbar.data.readers.layout import Layout
-from nextbar.data.readers.names import known_roles
+from nextbar.data.readers.names import fold, known_roles
 from nextbar.data.readers.numbers import MISSING, parse_numbers
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.readers.tables import Table
-from nextbar.data.readers.times import add_clock, parse_times, settle_times
+from nextbar.data.readers.times import add_clock, are_dates, micros, parse_times, settle_times
+
+# With more changes of symbol than this, a table is taken to be in order of time.
+_FEW_RUNS = 50_000
+
+
+@dataclass(frozen=True)
+class Series:
+    """One asset's `time, row` and the values that it has, in order of time."""
+
+    asset: str
+    asset_class: str
+    bars: pl.DataFrame
+    # Whether `close` holds simple returns.
+    returns: bool
 
 
 @dataclass(frozen=True)
 class Reading:
-    """One table's `asset, time, row` and the values it has, and what was skipped or assumed."""
+    """One table's series, and what was skipped, assumed or changed."""
 
-    bars: pl.DataFrame
+    series: list[Series]
     skipped: int
     notes: list[str]
+    findings: list[Finding]
 
 
-def read_bars(table: Table, layout: Layout, settings: IngestSettings, name: str) -> Reading:
-    """The bars of `table`, by asset and time. `name` is the asset's if the table gives none."""
-    notes = list(layout.notes)
-    texts = {p for p in (layout.time, layout.clock, layout.symbol) if p is not None}
-    numbers = {p for found in layout.assets.values() for p in found.values()}
-    numbers |= set(layout.unnamed or ())
+def read_bars(
+    table: Table,
+    layout: Layout,
+    settings: IngestSettings,
+    name: str | None,
+    class_of: Callable[[str, str | None], str],
+) -> Reading:
+    """The bars of `table`.
+
+    `name` is the asset's if the table gives none, and `class_of` an asset's class given the one
+    that the table has for it, if any.
+    """
+    notes, findings, series = list(layout.notes), [], []
+    cells, skipped = _parsed(table, layout, settings, notes)
+    for asset, found, bars in _by_asset(cells, layout, name):
+        if not bars["close"].count():
+            action = f"{asset} has no row with a close, and is left out."
+            findings.append(Finding(asset, None, "no_close", action, NoRows.remedy))
+            continue
+        typed = None
+        if layout.asset_class is not None:
+            typed = bars.drop_in_place("asset_class").drop_nulls().first()
+        asset_class = class_of(asset, str(typed or "").strip())
+        if layout.unnamed is not None and "open" in found:
+            _check_unnamed_prices(bars)
+            bars = _name_the_rest(bars, [bars.drop_in_place(str(p)) for p in layout.unnamed], notes)
+        if "tick_volume" in found:
+            if "volume" not in found or not bars["volume"].abs().sum():
+                bars = bars.with_columns(volume="tick_volume")
+                notes.append("tick volume stands in for volume")
+            bars = bars.drop("tick_volume")
+        if "offset" in bars:
+            bars = settle_times(bars, asset, notes, findings)
+        close, unit = layout.names[found["close"]], layout.stated.get(found["close"])
+        if fold(close) == "prc":
+            bars = conventions.mid_quotes(bars, asset, findings)
+        # A context series is not forecast, so it may be anything.
+        elif unit is None and asset_class != "context":
+            unit = conventions.returns_unit(
+                bars["close"], close, bool(layout.assumed) and len(layout.assets) > 1
+            )
+        returns = unit not in (None, "close")
+        if unit and returns:
+            bars = bars.with_columns(
+                conventions.simple_returns(bars["close"], unit, bars["row"], close)
+            )
+            findings.append(_compounding(asset, close, unit))
+        if bars["close"].count():
+            series.append(Series(asset, asset_class, bars, returns))
+    if not series:
+        raise NoRows("has no row with a close")
+    if "unfinished" in cells.columns and cells["unfinished"][-1] and len(series) == 1:
+        _check_last_cell(cells[str(len(layout.names) - 1)], layout, cells["row"][-1])
+    return Reading(series, skipped, list(dict.fromkeys(notes)), findings)
+
+
+def _compounding(asset: str, column: str, unit: str) -> Finding:
+    words = {"return": "returns (0.01 is 1%)", "percent_return": "returns (1 is 1%)"}
+    action = (
+        f"Column {quoted(column)} holds {words.get(unit, 'log returns')}. They are compounded "
+        f"into an index from {conventions.FIRST_CLOSE}, which stands for the price."
+    )
+    other = "return" if unit == "percent_return" else "percent_return"
+    return Finding(
+        asset, None, "compounded_returns", action, f"For {words[other]}: {setting(column, other)}"
+    )
+
+
+def _parsed(
+    table: Table, layout: Layout, settings: IngestSettings, notes: list[str]
+) -> tuple[pl.DataFrame, int]:
+    """The dated rows, parsed, and the count of the others. Only times of day have an `offset`."""
+    texts = {
+        p for p in (layout.time, layout.clock, layout.symbol, layout.asset_class) if p is not None
+    }
+    roles = {p: role for found in layout.assets.values() for role, p in found.items()}
+    numbers = set(roles) | set(layout.unnamed or ())
     cells = table.body(layout.start, len(layout.names), texts, numbers)
     times = parse_times(cells[str(layout.time)], cells["row"], settings.day_first, notes)
     if layout.clock is not None and cells[str(layout.clock)].count():
@@ -38,47 +129,109 @@ def read_bars(table: Table, layout: Layout, settings: IngestSettings, name: str)
     if times["time"].null_count():
         skipped = _count_remarks(cells, layout, numbers)
         cells = cells.drop_nulls("time")
-    inputs = {p for f in layout.assets.values() for r, p in f.items() if r.startswith("input_")}
-    typed = [cells[str(position)] for position in sorted(numbers)]
-    # An extra input may be a percentage, which keeps its typed size. A price may not.
-    typed = [
-        c.str.strip_chars_end("% ") if c.dtype == pl.String and int(c.name) in inputs else c
-        for c in typed
-    ]
-    values, marks = parse_numbers(
-        pl.DataFrame(typed),
-        cells["row"],
-        {str(position): layout.names[position] for position in numbers},
-        table.decimal,
-    )
+    if not cells.height:
+        raise NoRows("has no row with a date")
+    if are_dates(cells["time"]):
+        cells.drop_in_place("offset")
+    prices = {
+        p
+        for found in layout.assets.values()
+        for r, p in found.items()
+        if not r.startswith("input_")
+    }
+    typed = []
+    for position in sorted(numbers):
+        column = cells[str(position)]
+        if column.dtype == pl.String:
+            # An extra input may be a percentage, which keeps its typed size. A price may not.
+            if (position in roles and position not in prices) or layout.stated.get(
+                position
+            ) == "percent_return":
+                column = column.str.strip_chars_end("% ")
+            elif roles.get(position) == "split_ratio":
+                column = conventions.ratios_as_numbers(column)
+        typed.append(column)
+    names = {str(position): layout.names[position] for position in numbers}
+    values, marks = parse_numbers(pl.DataFrame(typed), cells["row"], names, table.decimal)
     if "," in marks:
         notes.append("decimal commas")
-    keys = cells.select("time", "offset", "row")
-    frames = []
-    for ticker, found in layout.assets.items():
-        columns = [values[str(position)].alias(role) for role, position in found.items()]
-        own = ticker if len(layout.assets) > 1 else name
-        frame = keys.hstack(columns).with_columns(asset=_asset(cells, layout, own))
-        # Beside other tickers, a blank is a day on which only they traded.
-        frames.append(frame.drop_nulls("close") if len(layout.assets) > 1 else frame)
-    bars = pl.concat(frames, how="diagonal")
-    if not bars["close"].count():
-        raise FileFault("has no row with a close. Download or export it again, or remove it.")
-    if "unfinished" in cells.columns and cells["unfinished"][-1]:
-        _check_last_cell(values[str(len(layout.names) - 1)], layout, bars, cells["row"][-1])
-    if layout.symbol is not None or len(frames) > 1 or not bars["time"].is_sorted():
-        bars = bars.sort("asset", "time", maintain_order=True)
-    if layout.unnamed is not None and "open" in bars.columns:
-        _check_unnamed_prices(bars)
-        rest = values.with_columns(keys["row"])
-        rest = bars.select("row").join(rest, on="row", maintain_order="left")
-        bars = _name_the_rest(bars, [rest[str(p)] for p in layout.unnamed], notes)
-    if "tick_volume" in bars.columns:
-        if "volume" not in bars.columns or not bars["volume"].abs().sum():
-            bars = bars.with_columns(volume="tick_volume")
-            notes.append("tick volume stands in for volume")
-        bars = bars.drop("tick_volume")
-    return Reading(settle_times(bars, notes), skipped, notes)
+    return pl.DataFrame([*(c for c in cells if c.name not in names), *values]), skipped
+
+
+def _by_asset(
+    cells: pl.DataFrame, layout: Layout, name: str | None
+) -> Iterator[tuple[str, dict[str, int], pl.DataFrame]]:
+    """Each asset's name, its columns' positions, and its rows in order of time."""
+    if len(layout.assets) > 1:
+        cells = _in_order(cells)
+        for ticker, found in layout.assets.items():
+            bars = _by_role(cells, found, layout)
+            # Beside other tickers, a blank is a day on which only they traded.
+            yield ticker, found, bars.drop_nulls("close") if bars["close"].has_nulls() else bars
+        return
+    [(ticker, found)] = layout.assets.items()
+    close = layout.names[found["close"]]
+    is_name = not known_roles(close).keys() & {"close", "adj_close", "ignore"} or len(close) == 1
+    is_name &= not conventions.RETURN_NAME.search(close) and close not in (
+        "0",
+        f"column {found['close'] + 1}",
+    )
+    name = name or ticker or (close if is_name else "asset")
+    bars = _by_role(cells, found, layout)
+    if layout.symbol is None:
+        yield name, found, _in_order(bars)
+        return
+    groups: dict[str, list[pl.DataFrame]] = {}
+    for symbol, part in _by_symbol(bars, cells[str(layout.symbol)].cast(pl.String).fill_null("")):
+        # '600519 and ="600519" are how exports keep a spreadsheet from dropping leading zeros.
+        groups.setdefault(re.sub(r"^'|^=?\"|\"$", "", symbol.strip()), []).append(part)
+    known = [symbol for symbol in groups if symbol]
+    if len({symbol.casefold() for symbol in known}) < 2 and "" in groups:
+        groups.setdefault(known[0] if known else name, []).extend(groups.pop(""))
+    if "" in groups:
+        raise FileFault(
+            f"has no symbol in column {quoted(layout.names[layout.symbol])}. Fill it in.",
+            min(part["row"][0] for part in groups[""]),
+        )
+    for symbol, same in groups.items():
+        yield symbol, found, _in_order(same[0] if len(same) == 1 else pl.concat(same).sort("row"))
+
+
+def _by_role(cells: pl.DataFrame, found: dict[str, int], layout: Layout) -> pl.DataFrame:
+    """One asset's columns under the names of their roles."""
+    if layout.asset_class is not None:
+        found = found | {"asset_class": layout.asset_class}
+    kept = ["time", "row", "offset", *map(str, layout.unnamed or ())]
+    columns = [cells[str(position)].alias(role) for role, position in found.items()]
+    return conventions.declared_splits(
+        pl.DataFrame([cells[k] for k in kept if k in cells] + columns)
+    )
+
+
+def _by_symbol(bars: pl.DataFrame, symbols: pl.Series) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each run of rows with one symbol, as a slice. Scattered rows are first brought together."""
+    changes = symbols.tail(-1) != symbols.head(-1)
+    starts = np.append(0, changes.arg_true().to_numpy() + 1)
+    names = symbols.gather(starts) if len(starts) < _FEW_RUNS else None
+    if names is None or names.n_unique() < len(names):
+        codes = symbols.cast(pl.Categorical).to_physical().to_numpy()
+        # In a type of 16 bits or fewer, numpy's stable sort takes one pass.
+        codes = codes.astype(np.min_scalar_type(codes.max()))
+        order = np.argsort(codes, kind="stable").astype(np.uint32)
+        starts = np.append(0, np.flatnonzero(np.diff(codes[order])) + 1)
+        bars, names = bars.rechunk()[order], symbols.gather(order[starts])
+    for name, (start, end) in zip(
+        names, itertools.pairwise([*starts.tolist(), bars.height]), strict=True
+    ):
+        yield name, bars.slice(start, end - start)
+
+
+def _in_order(cells: pl.DataFrame) -> pl.DataFrame:
+    """Rows by time. Of two with one time the newer comes last, also in a file that runs back."""
+    if cells["time"].is_sorted():
+        return cells
+    backward = np.sign(np.diff(micros(cells["time"]))).sum() < 0
+    return (cells.reverse() if backward else cells).sort("time", maintain_order=True)
 
 
 def _count_remarks(cells: pl.DataFrame, layout: Layout, numbers: set[int]) -> int:
@@ -121,29 +274,10 @@ def _count_remarks(cells: pl.DataFrame, layout: Layout, numbers: set[int]) -> in
     return undated.height
 
 
-def _asset(cells: pl.DataFrame, layout: Layout, name: str) -> pl.Expr | pl.Series:
-    if layout.symbol is None or len(layout.assets) > 1:
-        return pl.lit(name)
-    # '600519 and ="600519" are how exports keep a spreadsheet from dropping leading zeros.
-    typed = cells[str(layout.symbol)].cast(pl.String)
-    raw = typed.drop_nulls().unique().to_list()
-    clean = [re.sub(r"^'|^=?\"|\"$", "", symbol.strip()) or None for symbol in raw]
-    known = {symbol for symbol in clean if symbol}
-    if len(known) < 2:
-        return pl.lit(known.pop() if known else name)
-    symbols = typed if raw == clean else typed.replace(raw, clean)
-    if symbols.null_count():
-        raise FileFault(
-            f"has no symbol in column {quoted(layout.names[layout.symbol])}. Fill it in.",
-            cells["row"].filter(symbols.is_null())[0],
-        )
-    return symbols
-
-
-def _check_last_cell(column: pl.Series, layout: Layout, bars: pl.DataFrame, row: int) -> None:
+def _check_last_cell(column: pl.Series, layout: Layout, row: int) -> None:
     """A file cut inside its last price still has every cell, but has lost that price's digits."""
     found = next(iter(layout.assets.values()))
-    if len(column) < 3 or found["close"] != len(layout.names) - 1 or bars["asset"].n_unique() > 1:
+    if len(column) < 3 or found["close"] != len(layout.names) - 1:
         return
     older, before, last = column.tail(3)
     if None in (older, before, last) or not last.is_integer():

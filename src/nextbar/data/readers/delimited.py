@@ -23,7 +23,7 @@ _SEPARATORS = ",;\t| "
 _CONTINUED = re.compile(rb'[^"]{0,200}"(?=[,;\t|\n])[^\n]*\n')
 _UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # Prices are nearly all digits, too little text to tell more encodings than these apart.
-_LEGACY = ["cp1252", "gb18030"]
+_LEGACY = ["cp1252", "gb18030", "cp950"]
 _NO_TEXT = (
     "is not text in a known encoding, nor a workbook or Parquet file. Export it as CSV, set "
     "ingest.encoding in params.yaml, or move it out of the folder."
@@ -154,14 +154,16 @@ class DelimitedTable:
 
 def _utf8(data: bytes, encoding: str | None) -> bytes:
     """The text as UTF-8 with line feeds."""
-    candidates = _UNICODE + ([encoding] if encoding else _LEGACY)
-    # Judged by its start, where the words are: rows of prices and currency signs look like noise.
-    match = charset_normalizer.from_bytes(
-        data, steps=1, chunk_size=48, threshold=100, cp_isolation=candidates
-    ).best()
-    if match is None:
-        raise FileFault(_NO_TEXT)
-    data = str(match).lstrip("\ufeff").encode()
+    # ASCII is UTF-8 as it stands. UTF-16 without its mark looks like ASCII with zeros.
+    if not data.isascii() or b"\0" in data[:4096]:
+        candidates = _UNICODE + ([encoding] if encoding else _LEGACY)
+        # Judged by its start, where the words are: prices and currency signs look like noise.
+        match = charset_normalizer.from_bytes(
+            data, steps=1, chunk_size=48, threshold=100, cp_isolation=candidates
+        ).best()
+        if match is None:
+            raise FileFault(_NO_TEXT)
+        data = str(match).lstrip("\ufeff").encode()
     if 50 * len(re.findall(rb"[\0-\x08]", data[:4096])) > len(data[:4096]):
         raise FileFault(_NO_TEXT)
     if b"\r" in data:
@@ -181,7 +183,8 @@ def _first_lines(data: bytes) -> dict[int, str]:
                 break
             line += stream.read(len(rest[0]))
             breaks += rest[0].count(b"\n")
-        if len(line) == _HEAD_BYTES or max(map(line.count, b",;\t|")) >= MAX_COLUMNS:
+        wide = len(line) >= MAX_COLUMNS and max(map(line.count, b",;\t|")) >= MAX_COLUMNS
+        if wide or len(line) == _HEAD_BYTES:
             raise FileFault(
                 f"is longer than the limit of {MAX_COLUMNS:,} columns or {_HEAD_BYTES:,} bytes. "
                 "Export the file with one bar a row.",
@@ -210,12 +213,15 @@ def _named(lines: dict[int, str], separator: str, names: Meaning) -> tuple[int, 
 
 def _fit(lines: dict[int, str], separator: str) -> tuple[bool, int, int]:
     """How well a separator parts the lines: into known names, then into dates, then at all."""
-    rows = [_cells(line, separator)[:20] for line in lines.values() if separator in line]
+    parted = [line for line in lines.values() if separator in line]
     if separator == " " and any(mark in list(lines.values())[len(lines) // 2] for mark in ",;\t|"):
         return False, 0, 0
-    named = any(sum(bool(known_roles(c)) for c in row if c[:1] > "9") > 1 for row in rows[:20])
-    dated = sum(len(row) > 1 and any(map(is_time, row)) for row in rows[-5:])
-    return bool(named and dated), dated, len(rows)
+    top, end = (
+        (_cells(line, separator)[:20] for line in some) for some in (parted[:20], parted[-5:])
+    )
+    named = any(sum(bool(known_roles(c)) for c in row if c[:1] > "9") > 1 for row in top)
+    dated = sum(len(row) > 1 and any(map(is_time, row)) for row in end)
+    return bool(named and dated), dated, len(parted)
 
 
 def _decimal(rows: list[list[str]], separator: str, setting: str | None) -> str | None:

@@ -20,8 +20,10 @@ class FileFault(Exception):
 class NoRows(FileFault):
     """A file that is sound but holds nothing, such as the download of a delisted ticker."""
 
+    remedy = "Download or export it again, or remove it."
+
     def __init__(self, cause: str = "is empty") -> None:
-        super().__init__(f"{cause}. Download or export it again, or remove it.")
+        super().__init__(f"{cause}. {self.remedy}")
         self.cause = cause
 
 

@@ -1,46 +1,61 @@
-"""Read a set of price files into one table of bars."""
+"""Read a set of price files, or frames, into one table of bars."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
+import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.readers.bars import Reading, read_bars
-from nextbar.data.readers.errors import FileFault
-from nextbar.data.readers.layout import find_layout
+from nextbar.data.readers.bars import read_bars
+from nextbar.data.readers.errors import FileFault, NoRows
+from nextbar.data.readers.findings import FINDINGS, Finding
+from nextbar.data.readers.frames import frame_table
+from nextbar.data.readers.layout import Layout, find_layout
+from nextbar.data.readers.merge import Piece, merge
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.readers.tables import Table, data_files, open_file, stem
-from nextbar.data.readers.times import TIME, increases, only_asset
+from nextbar.data.readers.times import TIME
 
 _OHLCV = ("open", "high", "low", "close", "volume", "amount")
+_DECLARED = ("adj_close", "prev_close", "split_ratio", "adj_factor")
 _SOURCES = {"asset": pl.String, "file": pl.String, "rows": pl.Int64, "duplicates": pl.Int64}
 _SOURCES |= {"skipped": pl.Int64, "notes": pl.String}
-# Formats round the same number differently in its last digits.
-_SAME = 1e-9
 _FAULTS_SHOWN = 10
+_OWN_FILE = "If it holds prices, save it as a file of its own to see why."
 
 
 @dataclass(frozen=True)
 class Ingested:
-    """`bars` by asset and time, with values as typed, and `sources`, a row a file and asset."""
+    """What was read.
+
+    Attributes:
+        bars: A row for each asset and time, in that order.
+        sources: A row for each file and asset, with counts of rows and notes on the layout.
+        findings: `asset, time, kind, action, remedy` for all that reading changed, left out or
+            doubted. One about a whole file has the file's stem for its asset, and no time.
+    """
 
     bars: pl.DataFrame
     sources: pl.DataFrame
+    findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
 
 
 @dataclass(frozen=True)
-class _Piece:
-    """One asset's bars from one table."""
+class Origin:
+    """A file's path or a frame, with what its place says about it."""
 
-    file: str
-    asset_class: str
-    bars: pl.DataFrame
-    skipped: int
-    notes: str
+    content: object
+    settings: IngestSettings
+    # What messages call it.
+    label: str
+    # The asset's name if the table gives none, and the class whatever the table gives.
+    name: str | None = None
+    asset_class: str | None = None
 
 
 def find_files(folder: Path) -> list[Path]:
@@ -60,22 +75,43 @@ def ingest(
 
     With `require_inputs`, a name in `settings.inputs` that no file has is an error.
     """
-    pieces: dict[str, list[_Piece]] = {}
+    origins = [file_origin(path, settings, root) for path in files]
+    return read_origins(origins, settings, require_inputs=require_inputs)
+
+
+def file_origin(path: Path, settings: IngestSettings, root: Path | None) -> Origin:
+    """A file, named by its stem and classed by its first subfolder below `root`."""
+    # Links are not resolved: a link in data/raw/ belongs where the user put it.
+    full = Path(os.path.abspath(path))  # noqa: PTH100
+    if root is not None and full.is_relative_to(base := os.path.abspath(root)):  # noqa: PTH100
+        parts = [_printable(part) for part in full.relative_to(base).parts]
+        folder = parts[0] if len(parts) > 1 else None
+    else:
+        parts = [_printable(full.name)]
+        folder = "context" if full.parent.name.lower() == "context" else None
+    return Origin(path, settings, "/".join(parts), stem(parts[-1]), folder)
+
+
+def read_origins(
+    origins: Sequence[Origin],
+    settings: IngestSettings,
+    *,
+    require_inputs: bool = True,
+    asset_class: str | Mapping[str, str] = "other",
+) -> Ingested:
+    """Read files and frames alike. `asset_class` is for assets that have none, or by asset."""
+    batch = _Batch(asset_class)
     faults = []
-    for path in files:
-        file, asset_class = _place(path, root)
+    for origin in origins:
         try:
-            for label, reading in _read_file(path, file, settings):
-                for position, (asset, bars) in enumerate(_by_asset(reading.bars)):
-                    skipped = 0 if position else reading.skipped
-                    piece = _Piece(label, asset_class, bars, skipped, "; ".join(reading.notes))
-                    pieces.setdefault(asset, []).append(piece)
+            batch.add(origin)
         except NextbarError as error:
             faults.append(str(error))
             if len(faults) == _FAULTS_SHOWN:
                 break
-    if faults:
-        raise NextbarError("\n".join(faults))
+    if faults or (batch.empty and not batch.pieces):
+        raise NextbarError("\n".join(faults or batch.empty[:_FAULTS_SHOWN]))
+    pieces, findings = batch.pieces, batch.findings
     present = {name for group in pieces.values() for piece in group for name in piece.bars.columns}
     for name in settings.inputs if require_inputs else ():
         if f"input_{name}" not in present:
@@ -83,149 +119,159 @@ def ingest(
                 f"params.yaml: ingest.inputs has {name!r}, but no file has such a column. "
                 "Correct the name or remove it."
             )
-    schema = _schema(settings)
-    frames, sources = [], []
-    for asset in sorted(pieces):
-        bars, counts = _merge(asset, pieces[asset])
-        absent = {name: pl.lit(None, schema[name]) for name in schema if name not in bars.columns}
-        absent["asset_class"] = pl.lit(pieces[asset][0].asset_class)
-        frames.append(bars.with_columns(**absent).select(pl.selectors.by_name(list(schema))))
+    # Capitals sort first, so AAPL names what is also spelt aapl.
+    names = {key: min(piece.asset for piece in group) for key, group in pieces.items()}
+    frames, sources, labels = [], [], []
+    for key in sorted(pieces, key=names.__getitem__):
+        asset, group = names[key], pieces[key]
+        if others := sorted({piece.asset for piece in group} - {asset}):
+            action = f"{' and '.join(others)} is read as {asset}: letter case does not count."
+            findings.append(Finding(asset, None, "one_asset", action, "Rename one if they differ."))
+        bars, counts = merge(asset, group, findings)
+        frames.append(bars)
+        labels.append((asset, group[0].asset_class))
         sources += counts
+    inputs = [f"input_{name}" for name in settings.inputs]
+    inputs += sorted(name for name in present - set(inputs) if name.startswith("input_"))
+    named = [f._replace(asset=names.get(f.asset.casefold(), f.asset)) for f in findings]
     return Ingested(
-        pl.concat(frames) if frames else pl.DataFrame(schema=schema),
+        _stacked(frames, labels, inputs),
         pl.DataFrame(sources, schema=_SOURCES, orient="row"),
+        pl.DataFrame(named, schema=FINDINGS, orient="row").sort(
+            "asset", "time", maintain_order=True
+        ),
     )
 
 
-def _schema(settings: IngestSettings) -> pl.Schema:
-    extra = ["adj_close", "prev_close", *(f"input_{name}" for name in settings.inputs)]
-    return pl.Schema(
-        [
-            ("asset", pl.String()),
-            ("time", TIME),
-            *((name, pl.Float64()) for name in _OHLCV),
-            ("asset_class", pl.String()),
-            *((name, pl.Float64()) for name in extra),
-        ]
+def _stacked(
+    frames: list[pl.DataFrame], labels: list[tuple[str, str]], inputs: list[str]
+) -> pl.DataFrame:
+    """All the assets' bars, with each asset's name and class, and nulls for what none has."""
+    schema = pl.Schema({"asset": pl.String, "time": TIME} | dict.fromkeys(_OHLCV, pl.Float64))
+    schema |= pl.Schema(
+        {"asset_class": pl.String} | dict.fromkeys([*_DECLARED, *inputs], pl.Float64)
     )
-
-
-def _place(path: Path, root: Path | None) -> tuple[str, str]:
-    """A file's name for messages, and its asset class."""
-    # Links are not followed: a link in data/raw/ belongs where the user put it.
-    full = Path(os.path.abspath(path))  # noqa: PTH100
-    if root is not None and full.is_relative_to(base := os.path.abspath(root)):  # noqa: PTH100
-        relative = full.relative_to(base)
-        folder = relative.parts[0] if len(relative.parts) > 1 else "other"
-        name, folder = _printable(relative.as_posix()), _printable(folder)
-        return name, "context" if folder.lower() == "context" else folder
-    return _printable(full.name), "context" if full.parent.name.lower() == "context" else "other"
+    if not frames:
+        return pl.DataFrame(schema=schema)
+    bars = pl.concat(frames, how="diagonal", rechunk=True)
+    owner = np.repeat(np.arange(len(frames), dtype=np.uint32), [frame.height for frame in frames])
+    bars = bars.hstack(pl.DataFrame(labels, schema=["asset", "asset_class"], orient="row")[owner])
+    absent = {
+        name: pl.lit(None, dtype) for name, dtype in schema.items() if name not in bars.columns
+    }
+    return bars.with_columns(**absent).select(pl.selectors.by_name(list(schema)))
 
 
 def _printable(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _read_file(path: Path, file: str, settings: IngestSettings) -> Iterator[tuple[str, Reading]]:
-    label = file
-    try:
-        for member, tables in open_file(path, settings):
-            label = f"{file}/{member}" if member else file
-            name = stem(PurePath(member or file).name)
-            sheets, notes = _price_sheets(tables, settings)
-            whole = label
-            for sheet, table in sheets.items():
-                label = f"{whole}/{sheet}" if len(sheets) > 1 else whole
+class _Batch:
+    """The pieces read so far, by asset in any letter case."""
+
+    def __init__(self, classes: str | Mapping[str, str]) -> None:
+        self.pieces: dict[str, list[Piece]] = {}
+        self.findings: list[Finding] = []
+        # The errors of files with no rows, which count only if no file has any.
+        self.empty: list[str] = []
+        self._usual = classes if isinstance(classes, str) else "other"
+        self._classes = (
+            {} if isinstance(classes, str) else {a.casefold(): c for a, c in classes.items()}
+        )
+
+    def add(self, origin: Origin) -> None:
+        if not isinstance(origin.content, Path):
+            with self._reading(origin):
+                self._add_sheets(origin, {"": frame_table(origin.content)})
+            return
+        with self._reading(origin):
+            for member, tables in open_file(origin.content, origin.settings):
+                own = origin
+                if member:
+                    name = stem(PurePath(member).name)
+                    own = replace(origin, label=f"{origin.label}/{member}", name=name)
+                with self._reading(own):
+                    self._add_sheets(own, tables)
+
+    @contextlib.contextmanager
+    def _reading(self, origin: Origin) -> Iterator[None]:
+        """Put the origin's name on a fault, and pass over one that has no rows."""
+        try:
+            yield
+        except NoRows as fault:
+            self.empty.append(str(fault.located(origin.label)))
+            action = f"{origin.label} {fault.cause}, and is left out."
+            self.findings.append(
+                Finding(origin.name or origin.label, None, "empty_file", action, fault.remedy)
+            )
+        except FileFault as fault:
+            raise fault.located(origin.label) from None
+
+    def _add_sheets(self, origin: Origin, tables: dict[str, Table]) -> None:
+        layouts = _price_sheets(tables, origin.settings)
+        notes = [
+            f"sheet {s!r} is not read: it shows no dates and closes"
+            for s in tables
+            if s not in layouts
+        ]
+        self.findings += [
+            Finding(
+                origin.name or "", None, "unread_sheet", f"In {origin.label}, {note}.", _OWN_FILE
+            )
+            for note in notes
+        ]
+        for sheet, layout in layouts.items():
+            own = origin
+            if len(layouts) > 1:
                 # Sheets named by year or by default continue one asset; others are one each.
-                own = len(sheets) > 1 and not re.fullmatch(r"(19|20)\d\d|Sheet ?\d+", sheet)
-                layout = find_layout(table.head, settings)
-                reading = read_bars(table, layout, settings, sheet if own else name)
-                reading.notes.extend(notes)
-                yield label, reading
-            label = file
-    except FileFault as fault:
-        where = label if fault.row is None else f"{label}, row {fault.row}"
-        raise NextbarError(f"{where}: {fault}") from None
+                name = origin.name if re.fullmatch(r"(19|20)\d\d|Sheet ?\d+", sheet) else sheet
+                own = replace(origin, label=f"{origin.label}/{sheet}", name=name)
+            with self._reading(own):
+                self._add_table(own, tables[sheet], layout, notes)
+
+    def _add_table(self, origin: Origin, table: Table, layout: Layout, notes: list[str]) -> None:
+        def class_of(asset: str, typed: str | None) -> str:
+            name = self._classes.get(asset.casefold()) or origin.asset_class or typed or self._usual
+            return "context" if name.lower() == "context" else name
+
+        reading = read_bars(table, layout, origin.settings, origin.name, class_of)
+        self.findings += reading.findings
+        # The finding on compounding already says what was taken for the close.
+        if layout.assumed and not all(series.returns for series in reading.series):
+            action, remedy = layout.assumed
+            about = (
+                reading.series[0].asset if len(reading.series) == 1 else origin.name or origin.label
+            )
+            self.findings.append(
+                Finding(about, None, "assumed_layout", f"In {origin.label}, {action}.", remedy)
+            )
+        said = "; ".join([*reading.notes, *notes])
+        for position, series in enumerate(reading.series):
+            skipped = 0 if position else reading.skipped
+            piece = Piece(
+                series.asset,
+                origin.label,
+                series.asset_class,
+                series.bars,
+                series.returns,
+                skipped,
+                said,
+            )
+            self.pieces.setdefault(series.asset.casefold(), []).append(piece)
 
 
-def _price_sheets(
-    tables: dict[str, Table], settings: IngestSettings
-) -> tuple[dict[str, Table], list[str]]:
-    """Leave out a workbook's sheets that hold no prices, unless none does."""
+def _price_sheets(tables: dict[str, Table], settings: IngestSettings) -> dict[str, Layout]:
+    """The layouts of a workbook's sheets, less those that hold no prices, unless none does."""
     if not tables:
-        raise FileFault("is empty. Download or export it again, or remove it.")
-    if len(tables) == 1:
-        return tables, []
-    kept, faults = {}, {}
+        raise NoRows
+    layouts, faults = {}, {}
     for sheet, table in tables.items():
         try:
-            find_layout(table.head, settings)
-            kept[sheet] = table
+            layouts[sheet] = find_layout(table.head, settings)
         except FileFault as fault:
             faults[sheet] = fault
-    if not kept:
+    if not layouts:
         raise faults[max(faults, key=lambda sheet: len(tables[sheet].head))]
-    return kept, [f"sheet {sheet!r} is not read: it shows no dates and closes" for sheet in faults]
-
-
-def _by_asset(bars: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    if (asset := only_asset(bars)) is not None:
-        yield asset, bars
-        return
-    start = 0
-    for length, asset in bars["asset"].rle().struct.unnest().iter_rows():
-        yield asset, bars.slice(start, length)
-        start += length
-
-
-def _merge(asset: str, pieces: list[_Piece]) -> tuple[pl.DataFrame, list[tuple[object, ...]]]:
-    """One asset's bars from all its pieces, and each piece's row of `sources`."""
-    first = pieces[0]
-    for piece in pieces:
-        if piece.asset_class != first.asset_class:
-            raise NextbarError(
-                f"{first.file} and {piece.file} both hold {asset}, in different asset classes. "
-                "Move them under one folder if they are one asset, or rename one if not."
-            )
-    time = first.bars["time"]
-    if len(pieces) == 1 and not first.bars["close"].null_count() and increases(time):
-        return first.bars, [(asset, first.file, len(time), 0, first.skipped, first.notes)]
-    stacked = pl.concat(
-        [piece.bars.with_columns(piece=pl.lit(index)) for index, piece in enumerate(pieces)],
-        how="diagonal",
-    ).sort("time", pl.col("close").is_null(), maintain_order=True)
-    # A row with no close marks a gap, which it can only be between two closes.
-    priced = pl.col("time").filter(pl.col("close").is_not_null())
-    inside = stacked.filter(pl.col("time").is_between(priced.min(), priced.max()))
-    bars = inside if increases(inside["time"]) else _collapse(asset, inside, pieces)
-    read, within, kept = (dict(f["piece"].value_counts().rows()) for f in (stacked, inside, bars))
-    counts: list[tuple[object, ...]] = []
-    for index, piece in enumerate(pieces):
-        rows, inner = kept.get(index, 0), within.get(index, 0)
-        skipped = piece.skipped + read[index] - inner
-        counts.append((asset, piece.file, rows, inner - rows, skipped, piece.notes))
-    return bars, counts
-
-
-def _collapse(asset: str, bars: pl.DataFrame, pieces: list[_Piece]) -> pl.DataFrame:
-    """One row a time. Rows agree when no value that both have differs."""
-    values = [name for name in bars.columns if name not in ("asset", "time", "row", "piece")]
-    repeated = bars.filter(pl.col("time").is_duplicated())
-    for name in sorted(values, key=lambda name: name != "close"):
-        value = pl.selectors.by_name(name).as_expr()
-        usual = value.drop_nulls().first().over("time")
-        clashes = repeated.filter((value - usual).abs() > _SAME * usual.abs())
-        if clashes.height:
-            time = clashes["time"][0]
-            one = repeated.filter((pl.col("time") == time) & value.is_not_null())
-            sides = [
-                f"{rows[name][0]} in {pieces[rows['piece'][0]].file}, row {rows['row'][0]}"
-                for rows in (one, clashes)
-            ]
-            raise NextbarError(
-                f"{asset} has two different bars at {time}: the {name} is {sides[0]}, and "
-                f"{sides[1]} (times in conflict: {clashes['time'].n_unique():,}). Remove the wrong "
-                "rows or, if they are of different assets, name the symbol column in params.yaml: "
-                "ingest.columns: {NAME: symbol}."
-            )
-    return bars.group_by("time", maintain_order=True).agg(pl.all().drop_nulls().first())
+    # Beside sheets of bars, one of unknown columns holds the user's own workings.
+    known = {s: layout for s, layout in layouts.items() if not layout.is_workings}
+    return known or layouts

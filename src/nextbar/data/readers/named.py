@@ -141,8 +141,6 @@ def read_tables(
             alone = stem(path.name)
         else:
             found, alone = [("", "", frame_table(source))], ""
-    except NoRows:
-        return []
     except FileFault as fault:
         raise fault.located(label) from None
     headed, faults = [], []

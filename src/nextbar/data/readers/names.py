@@ -21,34 +21,41 @@ _NAMES = {
     "clock": "time zeit uhrzeit heure hora ora czas hour 时间 時間 時刻 время",
     "symbol": """symbol ticker ts_code tic stock_code sec_code code asset instrument pair stock
         security simbolo symbole codigo 股票代码 证券代码 代码 代碼 銘柄コード 종목코드 тикер isin
-        name""",
+        permno name""",
     "open": """open open_price opening opening_price price_open px_open first o erster eroffnung
         eroeffnung eroffnungskurs ouverture ouv abertura apertura openingskoers otwarcie acilis
-        pembukaan 开盘 开盘价 今开 開盤 開盤價 始値 시가 откр открытие""",
+        pembukaan 开盘 开盘价 今开 開盤 開盤價 始値 시가 откр открытие openprc prcod""",
     "high": """high high_price highest price_high px_high day_high max maximum h hoch hochst
         hoechst tageshoch hochstkurs haut plus_haut maximo maxima massimo hoog najwyzszy yuksek
-        tertinggi 最高 最高价 最高價 高値 고가 макс максимум""",
+        tertinggi 最高 最高价 最高價 高値 고가 макс максимум askhi prchd""",
     "low": """low low_price lowest price_low px_low day_low min minimum l tief tiefst tagestief
         tiefstkurs bas plus_bas minimo minima laag najnizszy dusuk terendah 最低 最低价 最低價
-        安値 저가 мин минимум""",
+        安値 저가 мин минимум bidlo prcld""",
     "close": """close close_price closing closing_price price_close close_last px_last schluss
         schlusskurs cloture fermeture fechamento cierre chiusura slot slotkoers zamkniecie kapanis
         收盘 收盘价 收盤 收盤價 終値 종가 закрытие закр settle settlement last last_price ltp
         letzter zuletzt dernier ultimo terakhir simdi c price kurs cours preco precio prezzo цена
-        nav 单位净值""",
+        prc prccd nav 单位净值""",
     "adj_close": """adj_close adjusted_close close_adj close_adjusted adjusted adj_close_price
         adjusted_closing_price adj_price adjusted_price 复权收盘价 調整後終値 수정종가""",
     "prev_close": """pre_close prev_close previous_close prior_close prev_close_price vortag
         前收盘 前收盘价 昨收 昨收价 昨收盘""",
+    "split_ratio": """stock_splits stock_split split_ratio split_coefficient split_factor splits
+        split""",
+    "adj_factor": "adj_factor adjustment_factor adjust_factor 复权因子",
+    # CRSP's and Compustat's factors, by which the close is divided.
+    "adj_divisor": "cfacpr ajexdi",
+    "asset_class": "asset_class",
     "volume": """volume vol total_volume real_volume base_volume volume_from shares_traded
         total_traded_quantity tottrdqty no_of_shares shares quantity stuecke stucke stuck volumen
-        volumi wolumen hacim v 成交量 成交股数 成交股數 日个股交易股数 出来高 거래량 объем""",
+        volumi wolumen hacim v 成交量 成交股数 成交股數 日个股交易股数 出来高 거래량 объем
+        cshtrd""",
     "tick_volume": "tickvol tick_volume",
     "amount": """amount quote_volume quote_asset_volume volume_to turnover traded_value tottrdval
         money umsatz volumen 成交额 成交金额 成交額 成交金額 売買代金 거래대금""",
     # Known not to be prices, so that a file's only number column is not taken for its close.
     "ignore": """change chg pct_chg pct_change return returns ret log_return dividend dividends
-        split splits stock_splits market_cap open_interest 涨跌幅 涨跌额""",
+        capital_gains market_cap open_interest note notes comment comments 涨跌幅 涨跌额""",
 }
 
 
@@ -61,7 +68,7 @@ def fold(name: str) -> str:
 # What vendors put around a name: "4. close", "AAPL.Close", "Close (USD)". A scale in the
 # brackets is dropped with them, as values are kept as typed.
 _DECORATION = re.compile(r"^\d\w?\.\s+|^[A-Z0-9^=.]+\.(?=[A-Z][a-z])|\s*[(\[（].*[)\]）]$")
-_DECORATED = 1000
+DECORATED = 1000
 
 
 def spellings(names: dict[str, str]) -> Meaning:
@@ -75,7 +82,7 @@ def spellings(names: dict[str, str]) -> Meaning:
         if "%" in name or len(name) > 80:
             return {}
         bare = meanings.get(fold(_DECORATION.sub("", name)), {})
-        return meanings.get(fold(name)) or {role: rank + _DECORATED for role, rank in bare.items()}
+        return meanings.get(fold(name)) or {role: rank + DECORATED for role, rank in bare.items()}
 
     return meaning
 

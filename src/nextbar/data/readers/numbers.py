@@ -1,5 +1,6 @@
 """Numbers as people type them: currency signs, grouping, decimal commas and K/M/B."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -26,6 +27,7 @@ _VALID = {
     ".": r"^([0-9]*|[1-9][0-9]{0,2}([,_][0-9]{2,3})*[,_][0-9]{3})(\.[0-9]*)?$",
     ",": r"^([0-9]*|[1-9][0-9]{0,2}([._][0-9]{3})+)(,[0-9]+)?$",
 }
+_IS_POINT, _IS_COMMA = (re.compile(_VALID[mark]).match for mark in ".,")
 _CELL = re.compile(
     r"[-+−(]?(?:[A-Za-z]{0,3}[^\w\s]|[A-Z]{3})?\s?-?\d[\d.,\s'’]*(e[-+]?\d+)?\D{0,5}"
 )
@@ -41,9 +43,9 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     marks = set()
     for cell in cells:
         digits = cell.strip("+-% ")
-        valid = [mark for mark, pattern in _VALID.items() if re.match(pattern, digits)]
-        if len(valid) == 1 and digits != ".":
-            marks.add(valid[0])
+        point, comma = _IS_POINT(digits), _IS_COMMA(digits)
+        if (point is None) != (comma is None) and digits != ".":
+            marks.add("." if point else ",")
     return marks
 
 
@@ -72,8 +74,8 @@ def parse_numbers(
         elif (quick := plain.get(column.name)) is not None:
             values = quick
         else:
-            values = column.cast(pl.Float64)
-        if not values.is_finite().all():
+            values = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
+        if not math.isfinite(values.sum()):
             values = values.fill_nan(None)
             if (infinite := values.is_infinite().arg_true()).len():
                 raise _no_number(column[infinite[0]], names[column.name], rows[infinite[0]])

@@ -17,6 +17,11 @@ Role = Literal[
     "amount",
     "adj_close",
     "prev_close",
+    "split_ratio",
+    "adj_factor",
+    "return",
+    "percent_return",
+    "log_return",
     "ignore",
 ]
 

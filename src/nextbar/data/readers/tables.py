@@ -15,7 +15,7 @@ from typing import IO, Any, Protocol
 import polars as pl
 
 from nextbar.data.readers.delimited import DelimitedTable
-from nextbar.data.readers.errors import FileFault
+from nextbar.data.readers.errors import FileFault, NoRows
 from nextbar.data.readers.frames import FrameTable, frame_table, numbered
 from nextbar.data.readers.names import Meaning
 from nextbar.data.readers.settings import IngestSettings
@@ -174,7 +174,10 @@ def _tables(data: bytes, settings: IngestSettings, names: Meaning | None) -> dic
         return {"": _parquet(data)}
     if _is_workbook(data):
         return _sheets(data)
-    return {"": DelimitedTable(data, settings, names)}
+    try:
+        return {"": DelimitedTable(data, settings, names)}
+    except NoRows:
+        return {}
 
 
 def _parquet(data: bytes) -> FrameTable:

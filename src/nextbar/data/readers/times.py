@@ -2,8 +2,9 @@
 
 import functools
 import re
-from datetime import datetime, timedelta
+from datetime import datetime
 
+import numpy as np
 import polars as pl
 
 from nextbar.data.readers.dates import (
@@ -14,12 +15,19 @@ from nextbar.data.readers.dates import (
     utc_offsets,
 )
 from nextbar.data.readers.errors import FileFault
+from nextbar.data.readers.findings import Finding
 
 TIME = pl.Datetime("us")
+_HOUR = 3600 * 10**6
+DAY = 24 * _HOUR
+# Fewer bars of another length than this are stray rows, and no second series.
+_FEWEST_BARS = 10
 _EARLIEST, _LATEST = datetime(1700, 1, 1), datetime(2200, 1, 1)
 _COMPACT = r"(1[89]|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d|\d{4}|\d{6}|\d{9})?(\.0)?"
 _COMPACT_YEAR_LAST = r"[0-3]?\d[0-3]\d(19|20)\d\d"
 _EPOCH = r"-?(\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})(\.\d+)?"
+# 112/08/31 is in 2023. A column that has such a year may begin with 99/12/31.
+_TAIWANESE = r"^1[0-4][0-9][/年][01]?[0-9][/月][0-3]?[0-9]"
 _SERIAL = r"[1-6]\d{4}([.,]\d+)?"
 # A spreadsheet's time of day is a time on its day zero.
 _DAY_ZERO = "(?:1899-12-3[01] |1900-01-00 )?"
@@ -65,14 +73,20 @@ def parse_times(
         times = iso
     else:
         times = _parse_text(column.cast(pl.String).str.strip_chars(), rows, day_first, notes)
-    first, last = times.select(pl.min("time"), last=pl.max("time")).row(0)
-    if first is None or _EARLIEST <= first <= last <= _LATEST:
+    first, last = times["time"].min(), times["time"].max()
+    if (
+        not isinstance(first, datetime)
+        or not isinstance(last, datetime)
+        or _EARLIEST <= first <= last <= _LATEST
+    ):
         return times
     return times.with_columns(pl.when(pl.col("time").is_between(_EARLIEST, _LATEST)).then("time"))
 
 
 def _frame(time: pl.Series, offset: pl.Series | int | None = None) -> pl.DataFrame:
-    return time.cast(TIME).to_frame("time").with_columns(offset=pl.lit(offset).cast(pl.Int16))
+    if not isinstance(offset, pl.Series):
+        offset = pl.Series([offset], dtype=pl.Int16).new_from_index(0, len(time))
+    return pl.DataFrame([time.cast(TIME).alias("time"), offset.cast(pl.Int16).alias("offset")])
 
 
 def _parse_iso(text: pl.Series) -> pl.DataFrame | None:
@@ -84,7 +98,7 @@ def _parse_iso(text: pl.Series) -> pl.DataFrame | None:
     pattern = f"%Y{mark}%m{mark}%d" + (f"{gap}%H:%M" if gap else "") + (":%S" if seconds else "")
     local = text.str.head(-6) if offset else text
     time = local.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    if time.null_count() > text.null_count() or (time < _EARLIEST).any():
+    if time.null_count() > text.null_count() or time.min() < _EARLIEST:  # type: ignore[operator]
         return None
     if not offset:
         return _frame(time)
@@ -122,6 +136,10 @@ def _parse_text(
     def mostly(pattern: str) -> bool:
         return 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in sample) >= max(len(sample), 1)
 
+    if any(re.match(_TAIWANESE, cell) for cell in sample) and mostly(r"[189]\d\d?[/年].*"):
+        notes.append("years are Taiwan's, counted from 1912")
+        year = text.str.extract(r"^([0-9]{2,3})[/年]").cast(pl.Int64) + 1911
+        text = (year.cast(pl.String) + text.str.replace("^[0-9]+", "")).fill_null(text)
     if (usual := _parse_year_last(text, notes)) is not None:
         return usual
     if mostly(_COMPACT):
@@ -176,56 +194,71 @@ def add_clock(times: pl.DataFrame, clock: pl.Series) -> pl.DataFrame:
     return times.with_columns(pl.col("time").dt.truncate("1d") + since)
 
 
-def increases(time: pl.Series) -> bool:
-    """Whether each time is later than the one before."""
-    return bool((time.tail(-1) > time.head(-1)).all())
+def micros(time: pl.Series) -> np.ndarray:
+    """Times with no null as microseconds since 1970."""
+    return time.to_numpy().view(np.int64)
 
 
-def only_asset(bars: pl.DataFrame) -> str | None:
-    """The asset of bars that are sorted by asset, or None if they have several."""
-    # Sliced first, as taking the column would write out a constant for every row.
-    first, last = bars.head(1)["asset"][0], bars.tail(1)["asset"][0]
-    return first if first == last else None
+def are_dates(time: pl.Series) -> bool:
+    """Whether every time is a midnight."""
+    return all(np.array_equal(part // DAY * DAY, part) for part in map(micros, time.get_chunks()))
 
 
-def settle_times(bars: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+def settle_times(
+    bars: pl.DataFrame, asset: str, notes: list[str], findings: list[Finding]
+) -> pl.DataFrame:
     """Give daily bars their own calendar date, and turn intraday times with an offset to UTC.
 
-    `bars` is sorted by asset and time, and has `offset`, which the result drops.
+    `bars` are one asset's, in order of time, and have `offset`, which the result drops.
     """
-    time, offset = pl.col("time"), pl.col("offset")
-    date = time.dt.truncate("1d")
-    if all(bars.head(rows).select((time == date).all()).item() for rows in (2, bars.height)):
-        return bars.drop("offset")
-    unstated = bars.select(offset.null_count()).item()
-    several = only_asset(bars) is None
-    # More than three bars a day are intraday, and such times need nothing if they have no offset.
-    if unstated == bars.height and not several and increases(bars["time"]):
-        days = (bars["time"][-1] - bars["time"][0]).days + 1
-        if bars.height > 3 * days:
-            return bars.drop("offset")
-    step = time.diff()
+    offset, bars = bars["offset"], bars.drop("offset")
+    if are_dates(bars["time"]):
+        return bars
+    time = micros(bars["time"])
+    clock = time - time // DAY * DAY
+    step = np.diff(time)
+    short, whole_days = (step > 0) & (step <= 6 * _HOUR), (step == DAY) & (clock[1:] == 0)
+    if min(short.sum(), whole_days.sum()) >= _FEWEST_BARS:
+        raise FileFault(
+            f"{asset} has intraday bars here, and daily bars as in row "
+            f"{bars['row'][int(whole_days.argmax())]}. One series has one bar length: "
+            "keep one kind.",
+            bars["row"][int(short.argmax()) + 1],
+        )
     # Daylight saving and early closes make a day's step a little short of 24 hours.
-    long = step >= timedelta(hours=18)
-    is_daily = (2 * long.sum() > (step > timedelta(0)).sum()) | (time == date).all()
-    daily = bars.select(is_daily.over("asset") if several else is_daily).to_series()
-    if unstated == bars.height and not daily.any():
-        return bars.drop("offset")
-    if not daily.all() and unstated < bars.height:
-        if unstated:
-            raise FileFault(
-                "this time has no UTC offset, but others have. Give every time one, or none.",
-                bars.filter(offset.is_null())["row"][0],
-            )
-        notes.append("times converted to UTC")
-    # Midnight in Shanghai is 16:00 UTC of the day before. Left so, Monday's close would be
-    # dated Sunday, a day before it was known.
-    late = (offset == 0).fill_null(False) & (time.dt.hour() >= 11) & (time.dt.minute() % 30 == 0)
-    weekday = time.dt.weekday()
-    eve = late & (late & (weekday == 7)).any() & ~(late & weekday.is_in([5, 6])).any()
-    day = date + pl.duration(days=(eve.over("asset") if several else eve).cast(pl.Int64))
-    utc = time - pl.duration(minutes=offset.cast(pl.Int64).fill_null(0))
-    if daily.any():
+    if 2 * (step >= 18 * _HOUR).sum() > (step > 0).sum():
         notes.append("daily bars: the time of day is dropped")
-    settled = pl.when(daily).then(day).otherwise(utc) if daily.any() else utc
-    return bars.with_columns(time=settled).drop("offset")
+        eve = _eves(time, clock, (offset == 0).fill_null(False).to_numpy())
+        if eve.any():
+            action = (
+                f"Daily bars stamped late in the UTC day, as at {bars['time'][int(eve.argmax())]}, "
+                "are taken for midnights east of Greenwich, and dated the next day."
+            )
+            findings.append(Finding(asset, None, "dated_next_day", action, "Write plain dates."))
+        settled = time - clock + eve * DAY
+    elif not offset.count():
+        return bars
+    elif offset.null_count():
+        raise FileFault(
+            "this time has no UTC offset, but others have. Give every time one, or none.",
+            bars["row"].filter(offset.is_null())[0],
+        )
+    else:
+        notes.append("times converted to UTC")
+        settled = time - offset.to_numpy().astype(np.int64) * 60 * 10**6
+    bars = bars.with_columns(pl.Series("time", settled.view("datetime64[us]")))
+    return bars.sort("time", maintain_order=True) if (np.diff(settled) < 0).any() else bars
+
+
+def _eves(time: np.ndarray, clock: np.ndarray, utc: np.ndarray) -> np.ndarray:
+    """Which daily stamps are the next day's midnight, east of Greenwich.
+
+    Midnight in Shanghai is 16:00 UTC of the day before. Left so, Monday's close would be dated
+    Sunday, a day before it was known. Such a week has its Sunday and lacks its Thursday or Friday,
+    whether the market opens from Saturday, Sunday or Monday. A week of closing times has both.
+    """
+    late = utc & (clock >= 11 * _HOUR) & (clock % (_HOUR // 2) < 60 * 10**6)
+    # 1970 began on a Thursday.
+    thursdays, fridays, saturdays, sundays = np.bincount(time[late] // DAY % 7, minlength=7)[:4]
+    whole_week = late.sum() > 7 or not (fridays or saturdays)
+    return late & (whole_week and 4 * min(thursdays, fridays) < sundays)
