@@ -1,22 +1,17 @@
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
+import numpy as np
+import polars as pl
 import psutil
 import pytest
-from distributed import Client
 
-from nextbar.core import parallel
+from nextbar.core import parallel, parcel
 from nextbar.core.errors import NextbarError
-from nextbar.forecast.fitting import prepare
-from nextbar.forecast.recipe import Recipe
-from nextbar.models.common.saved import identity
-from nextbar.models.registry import fit_model, search_model
-from nextbar.models.trials import Trials
-from tests.synthetic import TOKEN_MODELS, only, small_panel
 
 
 def wait_for(condition):
@@ -25,71 +20,6 @@ def wait_for(condition):
             return found
         time.sleep(0.1)
     raise TimeoutError
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    """A scheduler and two worker processes, in a folder that holds none of the data."""
-
-    def start(*arguments):
-        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        command = [sys.executable, "-m", "dask", *arguments, *local, "--scheduler-file", "at.json"]
-        return subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL)
-
-    processes = [start("scheduler", "--port", "0")]
-    try:
-        processes += [start("worker", "--nthreads", "2", "--no-nanny") for _ in range(2)]
-        with Client(
-            scheduler_file=tmp_path / "at.json", timeout=60, set_as_default=False
-        ) as client:
-            client.wait_for_workers(2, timeout=60)
-            yield client, processes[1:]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-
-
-def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(cluster, monkeypatch):
-    client, workers = cluster
-    recipe = Recipe.of(only("welch", "flow") | TOKEN_MODELS | {"select": {"l1": 0}})
-    settings = recipe.searches["fate_net"].changed(particles=4)
-
-    def outcome():
-        data = prepare(small_panel(), recipe).data
-        tuned = search_model(
-            "fate_net", data, fit_model("fate_net", data, recipe.models["fate_net"]), settings
-        )
-        return data.inputs.tobytes(), identity(tuned), tuned.tables["trials"].rows()
-
-    with parallel.serially():
-        local = outcome()
-
-    def killing(results, label, total):
-        """Kill a worker once a generation's first trial is back, while others are running."""
-        for result in results:
-            workers[0].kill()
-            yield result
-
-    monkeypatch.setattr(sys.modules[Trials.__module__], "track", killing)
-    monkeypatch.setenv("NEXTBAR_SCHEDULER", client.scheduler.address)
-    try:
-        assert set(parallel.parallel_map(lambda _: os.getpid(), range(20))) <= {
-            w.pid for w in workers
-        }
-        assert outcome() == local
-    finally:
-        parallel._client(client.scheduler.address).close()
-    assert workers[0].wait() == -signal.SIGKILL
-
-
-def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch):
-    monkeypatch.setattr(parallel, "_CONNECT_SECONDS", 0.3)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("NEXTBAR_SCHEDULER", f"tcp://127.0.0.1:{closed.getsockname()[1]}")
-        with pytest.raises(NextbarError, match="No Dask scheduler"):
-            list(parallel.parallel_map(abs, [1, 2]))
 
 
 SLEEPERS = """
@@ -128,3 +58,44 @@ def test_a_bad_worker_count_is_a_clear_error(monkeypatch):
     monkeypatch.setenv("NEXTBAR_WORKERS", "many")
     with pytest.raises(NextbarError, match="NEXTBAR_WORKERS is 'many'"):
         list(parallel.parallel_map(abs, [1, 2]))
+
+
+def test_local_processes_share_one_pickle_of_the_bound_data_and_have_a_number_each(
+    monkeypatch, tmp_path
+):
+    pickled = []
+
+    class Data:
+        def __reduce__(self):
+            pickled.append(1)
+            return np.copy, (np.arange(300_000.0),)
+
+    def task(data, own):
+        (tmp_path / str(os.getpid())).touch()
+        while len(list(tmp_path.iterdir())) < 2:
+            time.sleep(0.02)
+        data += 1
+        own += 1
+        return data[-1] + own[0], parallel.worker_number()
+
+    monkeypatch.setenv("NEXTBAR_WORKERS", "2")
+    tasks = [np.full(200_000, float(k)) for k in range(6)]
+    sums, numbers = zip(*parallel.parallel_map(partial(task, Data()), tasks), strict=True)
+    assert sums == tuple(300_001 + k for k in range(6))
+    assert len(pickled) == 1
+    assert {number % 2 for number in numbers} == {0, 1} and parallel.worker_number() == 0
+
+
+def test_a_parcel_gives_back_private_copies_of_arrays_of_any_layout(monkeypatch):
+    monkeypatch.setattr(parcel, "_LARGEST_PIECE", 50_000)
+    x = np.random.default_rng(0).normal(size=(300, 40))
+    arrays = [x, np.asfortranarray(x), x[::3, ::2], x[:0], np.arange(9000).astype("M8[D]")]
+    frame = pl.DataFrame({"asset": ["A"] * x.size, "x": x.ravel()})
+    packed = parcel.pack(partial(print, frame, *arrays))
+    for _ in range(2):
+        table, *copies = parcel.unpack(packed).args
+        assert table.equals(frame)
+        for copy, array in zip(copies, arrays, strict=True):
+            np.testing.assert_array_equal(copy, array, strict=True)
+            copy[...] = 0
+    assert x.all()

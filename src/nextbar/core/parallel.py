@@ -6,6 +6,8 @@ Where work runs comes from the environment, so that it enters no cache key:
 
 import functools
 import os
+import pickle
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +19,6 @@ from nextbar.core.errors import NextbarError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_CONNECT_SECONDS = 5
 _thread = threading.local()
 # Torch's generator belongs to the process, which a cluster's worker may share between threads.
 _whole_process = threading.Lock()
@@ -41,31 +42,38 @@ def parallel_map(
     """Yield `function(task)` for each task, in order.
 
     `threads` suits work that releases the GIL (numba `nogil`, numpy, polars) and saves the
-    start-up of processes. A call made from inside a task runs serially. Tasks must carry their
-    data, as a cluster's workers share no disk.
+    start-up of processes. A call made from inside a task runs serially. A cluster's workers share
+    no disk, so bind the data that all tasks need into `function`, with `functools.partial`: it
+    reaches each worker once, also over successive calls. What is in a task travels with it.
     """
     address = os.environ.get("NEXTBAR_SCHEDULER")
     if len(tasks) < 2 or getattr(_thread, "serial", False) or (not address and workers() == 1):
         yield from map(function, tasks)
         return
-
-    import joblib
-
-    options: dict[str, Any]
+    run = functools.partial(_run_task, function, threads)
     if address:
-        options = {"backend": "dask", "client": _client(address), "n_jobs": -1}
+        from nextbar.core.cluster import cluster_map
+
+        yield from cluster_map(address, run, tasks)
     elif threads:
-        options = {"backend": "threading", "n_jobs": workers()}
+        import joblib
+
+        pool = joblib.Parallel(workers(), "threading", "generator", batch_size=1)
+        yield from pool(joblib.delayed(run)(task) for task in tasks)
     else:
-        options = {
-            "backend": "loky",
-            "n_jobs": workers(),
-            "inner_max_num_threads": 1,
-            "initializer": exit_with_parent,
-        }
-    with joblib.parallel_config(**options):
-        pool = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)
-    yield from pool(joblib.delayed(_run_task)(function, task, threads) for task in tasks)
+        yield from _process_map(run, tasks)
+
+
+def worker_number() -> int:
+    """A number that differs between the workers of one machine, and is 0 outside a worker."""
+    cluster = sys.modules.get("nextbar.core.cluster")
+    if cluster and cluster.number is not None:
+        return int(cluster.number)
+    import multiprocessing
+
+    # A pool's processes are named in turn: LokyProcess-1, LokyProcess-2.
+    name = multiprocessing.current_process().name.rpartition("-")[2]
+    return int(name) - 1 if name.isdecimal() else 0
 
 
 def exit_with_parent() -> None:
@@ -90,25 +98,29 @@ def serially() -> Iterator[None]:
         _thread.serial = before
 
 
-def _run_task(function: Callable[[T], R], task: T, threads: bool) -> R:
+def _run_task(function: Callable[[T], R], threads: bool, task: T) -> R:
     with serially(), nullcontext() if threads else _whole_process:
         return function(task)
 
 
-@functools.cache
-def _client(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise NextbarError(
-            "NEXTBAR_SCHEDULER is set but Dask is missing: install nextbar's `cluster` extra."
-        ) from None
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise NextbarError(
-            f"No Dask scheduler with workers answers at {address} ({error}). Start "
-            "`dask scheduler` and `dask worker`, or unset NEXTBAR_SCHEDULER to run locally."
-        ) from None
-    return client
+def _process_map(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+    import cloudpickle
+    import joblib
+    import numpy as np
+
+    from nextbar.core.parcel import Parcel, pack
+
+    # joblib writes a large array to shared memory once a call. A task goes as bytes, so that its
+    # own arrays do not arrive as read-only maps.
+    parcel = pack(function)
+    pieces = {name: np.frombuffer(piece, np.uint8) for name, piece in parcel.pieces.items()}
+    shared = Parcel(parcel.outline, pieces)
+    with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=exit_with_parent):
+        pool = joblib.Parallel(workers(), return_as="generator", batch_size=1)
+    yield from pool(joblib.delayed(_run_packed)(shared, cloudpickle.dumps(task)) for task in tasks)
+
+
+def _run_packed(parcel: Any, task: bytes) -> Any:
+    from nextbar.core.parcel import unpack
+
+    return unpack(parcel)(pickle.loads(task))
