@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from nextbar.data.returns import Floats
 from nextbar.models.common.dataset import Dataset, Rows
 from nextbar.models.common.model import Prediction, Predictor, Trained
+from nextbar.models.nn.device import mixed_precision, to_numpy
 from nextbar.models.nn.settings import WindowSettings
 from nextbar.models.nn.training import N, one_thread, restore, train
 from nextbar.models.nn.windows import Windows, split_batches
@@ -41,8 +42,7 @@ class PointTask:
         )
 
     def loss(self, network: nn.Module, rows: Rows) -> Tensor:
-        mixed = self.settings.mixed_precision
-        with torch.autocast(self.target.device.type, torch.bfloat16, enabled=mixed):
+        with mixed_precision(network, self.settings.mixed_precision):
             output = network(self.windows[rows])
         return self.error(network, output.float(), rows)
 
@@ -76,4 +76,4 @@ def apply(function: Callable[[Tensor], Tensor], window: int, data: Dataset, rows
     windows = Windows(data.inputs, data.starts, window)
     with one_thread(), torch.inference_mode():
         parts = [function(windows[batch]) for batch in split_batches(rows, _FORECAST_BATCH)]
-        return torch.cat(parts).double().cpu().numpy()
+        return to_numpy(torch.cat(parts))

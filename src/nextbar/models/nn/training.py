@@ -1,8 +1,7 @@
-"""The one training loop. `NEXTBAR_DEVICE` overrides the choice of CUDA when there is one."""
+"""The one training loop."""
 
 import copy
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,9 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from nextbar.core.errors import NextbarError
 from nextbar.core.progress import remark, track
 from nextbar.models.common.model import DivergedError, Trained
+from nextbar.models.nn.device import device
 from nextbar.models.nn.settings import TrainingSettings
 
 N = TypeVar("N", bound=nn.Module)
@@ -51,16 +50,6 @@ class Fit(Generic[N]):
         curve = pl.DataFrame(self.curve, schema=schema, orient="row")
         state |= {"epoch": self.epoch, "loss": self.curve[self.epoch - 1][2]}
         return Trained(settings.model_dump(mode="json"), state, weights, {"curve": curve})
-
-
-def device() -> torch.device:
-    name = os.environ.get("NEXTBAR_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError):
-        raise NextbarError(
-            f"NEXTBAR_DEVICE is {name!r}, which torch cannot use: try cpu."
-        ) from None
 
 
 @contextmanager

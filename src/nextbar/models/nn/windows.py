@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from nextbar.models.common.dataset import Rows
-from nextbar.models.nn.training import device
+from nextbar.models.nn.device import device
 
 
 class Windows:
