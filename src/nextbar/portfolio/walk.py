@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.calendar import DAY, Ints
+from nextbar.data.calendar import DAY, Ints, weekday
 from nextbar.data.returns import Floats
 from nextbar.portfolio import rivals
 from nextbar.portfolio.dependence import FEWEST_ROWS, WINDOW, Joint, completed, join
@@ -55,7 +55,7 @@ class Walk:
         horizon: Horizon,
         settings: PortfolioSettings,
     ) -> None:
-        self.book, self.series, self.settings = book, series, settings
+        self.book, self.series, self.horizon = book, series, horizon
         own, limit = [series[leg.asset] for leg in book.legs], microseconds(settings.stale_after)
         times = np.unique(ticks(rows["best"]["time"]))
         clock = np.unique(np.concatenate([bars.time for bars in own]))
@@ -227,7 +227,16 @@ class Walk:
                 found.append(Finding(leg.asset, first, "backtest", f"{action}: {count}"))
             if self.open and self.held[self.now, k]:
                 found += self._leg_findings(k)
-        return found
+        return found + self._calendar_findings()
+
+    def _calendar_findings(self) -> list[Finding]:
+        assets = [self.book.legs[k].asset for k in np.flatnonzero(self.held[self.now])]
+        always = [x for x in assets if (weekday(self.series[x].time[-_SHORT_HISTORY:]) > 4).any()]
+        if len(always) == len(assets) or not str(self.horizon).isdigit():
+            return []
+        action = f"{self.book.name}: it trades at weekends, so its bars span less time than others'"
+        remedy = "for one span, make target.horizon a duration such as 14d"
+        return [Finding(asset, None, "calendar", action, remedy) for asset in always]
 
     def _leg_findings(self, k: int) -> list[Finding]:
         asset, name, found = self.book.legs[k].asset, self.book.name, []
