@@ -68,7 +68,7 @@ def split(panel, asset, when, ratio):
 
 
 def forecasts_of(panel, origins=3, horizons=(1,), shape=STUDENT, start=None):
-    """Each asset's rows from `start`, or from the last `origins` times. `garch` is a tenth wider."""
+    """Each asset's rows from `start`, or from the last `origins` times. `garch` is 10% wider."""
     start = start or panel["time"].unique().sort()[-origins]
     close, factor, tables = pl.col("close"), pl.col("factor"), []
     for model, width in (("best", 1.0), ("garch", 1.1)):

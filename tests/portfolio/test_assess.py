@@ -195,6 +195,23 @@ def test_an_old_price_is_counted_and_stated(missing, kind):
     assert books.today["var99"].item() > 1.4 * books.positions["alone_var99"].max()
 
 
+def test_a_book_whose_every_price_is_old_is_stale_too():
+    shocks = multivariate_t(100, 2)
+    panel = pl.concat([bars("A", shocks[:, 0]), bars("B", shocks[:, 1])[:-10]])
+    books = assess(read_positions({"B": 1}), forecasts_of(panel, 15), panel)
+    assert books.findings.filter(kind="stale price")["asset"].to_list() == ["B"]
+    assert books.today["oldest_price"].item() == panel["time"][-1]
+
+
+def test_a_price_below_zero_keeps_its_long_and_short_sides():
+    panel = bars("WTI", multivariate_t(100, 1)[:, 0])
+    rows = forecasts_of(panel, 1).with_columns(pl.col("close", "^q.*$", "^es.*$") - 500)
+    held = positions_of(("WTI", 10), columns=("asset", "quantity"))
+    best = rows.filter(model="best")
+    fall = (best["close"] - best["q0.01"]).item()
+    assert assess(held, rows, panel).today["var99"].item() == pytest.approx(10 * fall)
+
+
 def test_a_horizon_may_be_a_duration():
     panel = panel_of(multivariate_t(400, 3))
     five = forecasts_of(panel, 20, [5])

@@ -11,9 +11,17 @@ from threadpoolctl import threadpool_limits
 from nextbar.core.errors import NextbarError
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.portfolio.backtest import backtest, exceptions
-from nextbar.portfolio.figures import CONFIDENCES, FIGURES, RISKS, TIME, Finding, findings_table
+from nextbar.portfolio.figures import (
+    CONFIDENCES,
+    FIGURES,
+    RISKS,
+    TIME,
+    Finding,
+    findings_table,
+    instant,
+)
 from nextbar.portfolio.holdings import Book, gather_books, holding_findings
-from nextbar.portfolio.market import Horizon, Series, microseconds, read_series
+from nextbar.portfolio.market import Horizon, Series, read_series, ticks
 from nextbar.portfolio.scenarios import scenarios
 from nextbar.portfolio.settings import PortfolioSettings
 from nextbar.portfolio.walk import MODELS, Walk
@@ -35,7 +43,8 @@ _P_VALUES = [
 _COLUMNS: dict[str, dict[str, Any]] = {
     "table": {"model": pl.String, "horizon": None, **_TIMES, "split": pl.String}
     | _floats("actual", *FIGURES),
-    "today": {"horizon": None, **_TIMES, **_floats("net", "gross", *RISKS), "previous_time": TIME}
+    "today": {"horizon": None, **_TIMES, "oldest_price": TIME, **_floats("net", "gross", *RISKS)}
+    | {"previous_time": TIME}
     | _floats(*(f"previous_{name}" for name in RISKS)),
     "positions": {"horizon": None, "asset": pl.String, "currency": pl.String}
     | {"price": pl.Float64, "price_time": TIME, "value": pl.Float64}
@@ -128,6 +137,7 @@ def assess_live(
     """
     rows, given = forecasts.lazy(), forecasts.collect_schema().names()
     implied = {"model": pl.lit("best"), "split": pl.lit("live"), "actual": pl.lit(None, pl.Float64)}
+    implied["trained_through"] = pl.lit(None, TIME)
     rows = rows.with_columns(**{name: x for name, x in implied.items() if name not in given})
     recent = pl.col("time").rank("dense", descending=True).over("model", "horizon", "asset") <= 2
     rows = rows.filter(pl.col("model").is_in(MODELS)).filter(recent)
@@ -142,7 +152,8 @@ def _assess(
     evaluate: EvaluateSettings | None,
     live: bool,
 ) -> Books:
-    settings, evaluate = settings or PortfolioSettings(), evaluate or EvaluateSettings()
+    settings = settings or PortfolioSettings.model_validate({})
+    evaluate = evaluate or EvaluateSettings.model_validate({})
     assets = _asset_risk(forecasts)
     horizons = assets["horizon"].unique(maintain_order=True)
     names = assets["asset"].unique(maintain_order=True).to_list()
@@ -157,7 +168,7 @@ def _assess(
             for place, horizon in enumerate(horizons):
                 walk = _walk(book, series, forecasts, horizon, settings, live)
                 made = {"table": (table := walk.table())}
-                findings += walk.findings(backtest=not (live or place))
+                findings += walk.findings(ticks(assets["time"]).max(), backtest=not (live or place))
                 if not live:
                     made["tests"] = _frame(backtest(table, evaluate))
                 if walk.open:
@@ -165,7 +176,7 @@ def _assess(
                 if not place:
                     findings += holding_findings(book, series, walk.times[walk.now])
                 if walk.open and not place:
-                    limits = settings.worst_days, microseconds(settings.stale_after)
+                    limits = settings.worst_days, walk.stale_after
                     values, periods = walk.values[walk.now], evaluate.stress_periods
                     records, lacking = scenarios(book, values, series, periods, *limits)
                     made["scenarios"] = _frame(records)
@@ -227,6 +238,7 @@ def _today(walk: Walk, table: pl.DataFrame) -> pl.DataFrame:
     newest = table.filter(pl.col("model") == "best").tail(2).select(*_TIMES, *risks)
     return newest.with_columns(
         pl.col("time", *RISKS).shift().name.prefix("previous_"),
+        oldest_price=instant(walk.best.time[walk.now, walk.held[walk.now]].min()),
         net=values.sum(),
         gross=abs(values).sum(),
     ).tail(1)

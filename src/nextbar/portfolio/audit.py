@@ -10,6 +10,9 @@ from nextbar.portfolio.market import read_series, ticks
 from nextbar.portfolio.settings import PortfolioSettings
 
 _TOLERANCE = 1e-9
+_SCHEMA = pl.Schema(
+    {"portfolio": str, "time": TIME, "rows": int, "difference": float, "passed": bool}
+)
 _KEYS = ["portfolio", "model", "horizon", "time"]
 
 
@@ -60,5 +63,4 @@ def audit_books(
             gap = np.where(np.isnan(before) & np.isnan(after), 0, np.abs(before - after)).max()
             difference = float(gap / max(np.nanmax(np.abs(before)), 1))
             results.append((name, time, len(made), difference, difference <= _TOLERANCE))
-    schema = {"portfolio": pl.String, "time": TIME, "rows": pl.Int64, "difference": pl.Float64}
-    return pl.DataFrame(results, schema=schema | {"passed": pl.Boolean}, orient="row")
+    return pl.DataFrame(results, schema=_SCHEMA, orient="row")

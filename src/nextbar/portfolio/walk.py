@@ -1,6 +1,7 @@
 """One book's figures at each origin. The backtest and the live forecast are both this walk."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -56,7 +57,8 @@ class Walk:
         settings: PortfolioSettings,
     ) -> None:
         self.book, self.series, self.horizon = book, series, horizon
-        own, limit = [series[leg.asset] for leg in book.legs], microseconds(settings.stale_after)
+        self.stale_after = limit = microseconds(settings.stale_after)
+        own = [series[leg.asset] for leg in book.legs]
         times = np.unique(ticks(rows["best"]["time"]))
         clock = np.unique(np.concatenate([bars.time for bars in own]))
         self.cut_short = len(times) > settings.max_origins
@@ -145,7 +147,7 @@ class Walk:
         origins, best = self.origins, self.best
         models = (*self.forecasts, *rivals.RIVALS)
         figures = np.empty((len(models), len(origins), len(FIGURES)))
-        for row, origin in enumerate(origins):
+        for row, origin in enumerate(origins.tolist()):
             held = np.flatnonzero(self.held[origin])
             exposure = self.exposures[origin, held]
             past = self._past(origin, held, exposure)
@@ -208,8 +210,9 @@ class Walk:
             )
         return pl.DataFrame(rows)
 
-    def findings(self, backtest: bool) -> list[Finding]:
-        """About today's prices and, with `backtest`, about the origins that were left out."""
+    def findings(self, latest: int, backtest: bool) -> list[Finding]:
+        """About today's prices, where `latest` is that of the newest price of any asset, held or
+        not. With `backtest`, also about the origins that were left out."""
         name, found = self.book.name, []
         if not self.open:
             action = f"{name} holds nothing on {written(instant(self.times[-1]))}"
@@ -223,10 +226,10 @@ class Walk:
             # One origin is lost at the start wherever two markets' first test bars differ.
             if backtest and (count := left_out[:, k].sum()) and left_out[2:, k].any():
                 first = instant(self.times[left_out[:, k]][0])
-                action = f"{name}: origins left out of the backtest, as it had no fresh forecast"
-                found.append(Finding(leg.asset, first, "backtest", f"{action}: {count}"))
+                action = f"{name}: {count} origins are left out, as it had no fresh forecast"
+                found.append(Finding(leg.asset, first, "backtest", action))
             if self.open and self.held[self.now, k]:
-                found += self._leg_findings(k)
+                found += self._leg_findings(k, latest)
         return found + self._calendar_findings()
 
     def _calendar_findings(self) -> list[Finding]:
@@ -238,15 +241,16 @@ class Walk:
         remedy = "for one span, make target.horizon a duration such as 14d"
         return [Finding(asset, None, "calendar", action, remedy) for asset in always]
 
-    def _leg_findings(self, k: int) -> list[Finding]:
+    def _leg_findings(self, k: int, latest: int) -> list[Finding]:
         asset, name, found = self.book.legs[k].asset, self.book.name, []
         own, now = self.series[asset], instant(self.times[self.now])
         priced = instant(self.best.time[self.now, k])
-        action = f"{name} on {written(now)} has its price and forecast of {written(priced)}"
-        if self.stale[self.now, k]:
+        action = f"{name} has its price and forecast of {written(priced)}, and other prices reach "
+        action += written(instant(latest))
+        if self.stale[self.now, k] or own.stale(np.array(latest), self.stale_after):
             remedy = "add its newer prices, or remove the position"
             found.append(Finding(asset, priced, "stale price", action, remedy))
-        elif np.busday_count(*(np.datetime64(day.date()) + 1 for day in (priced, now))):
+        elif np.busday_count(priced.date() + timedelta(1), now.date() + timedelta(1)):
             remedy = "unless its market was closed, add its newer prices"
             found.append(Finding(asset, priced, "late price", action, remedy))
         if own.doubtful[-1]:

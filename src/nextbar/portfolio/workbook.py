@@ -100,6 +100,7 @@ def _sheets(books: Books, findings: pl.DataFrame | None) -> list[_Sheet]:
             today,
             _BOOK
             | dates
+            | {"oldest_price": ("Oldest price", _TIME)}
             | {"net": ("Net value", _MONEY), "gross": ("Gross value", _MONEY)}
             | _risks()
             | {"previous_time": ("Change since", _TIME)}
