@@ -39,7 +39,7 @@ def stock_panel(count):
 
 
 def garch_forecasts(panel):
-    """One-bar test rows of GJR-GARCH-t, fitted once up to the test, as `garch` and as `best`."""
+    """One-bar test rows of GJR-GARCH-t, fitted once up to the test, under the name `best`."""
     tables = []
     for own in by_asset(panel):
         deviation, fit = garch(own["ret"].to_numpy(), own["time"].search_sorted(TEST_START))
@@ -55,7 +55,7 @@ def garch_forecasts(panel):
                 split=pl.lit("test"),
             ).filter(pl.col("time") >= TEST_START)
         )
-    return pl.concat(pl.concat(tables).with_columns(model=pl.lit(m)) for m in ("best", "garch"))
+    return pl.concat(tables).with_columns(model=pl.lit("best"))
 
 
 def dcc_quantiles(returns, first, value, method):
@@ -73,7 +73,8 @@ def dcc_quantiles(returns, first, value, method):
 def bench_book(stocks=40):
     """From returns to every test day's quantiles, with one fit on each side, timed once.
 
-    The peer is its default, the full likelihood. Its quicker composite one is noted too.
+    The peer maximises its default, full likelihood. It skips the standard errors, which VaR does
+    not need, as its own rolling backtest does. Its quicker composite likelihood is noted too.
     """
     panel = stock_panel(stocks)
     wide = panel.pivot("asset", index="time", values="ret")
@@ -85,7 +86,7 @@ def bench_book(stocks=40):
 
     def ours():
         table = assess(read_positions(held), garch_forecasts(panel), panel).table
-        return table.filter(model="garch").drop_nulls("actual").select(QUANTILE_COLUMNS).to_numpy()
+        return table.filter(model="best").drop_nulls("actual").select(QUANTILE_COLUMNS).to_numpy()
 
     def scored(make, *arguments):
         start = time.process_time()

@@ -165,7 +165,8 @@ def test_the_audit_sees_a_leak_of_one_bar(monkeypatch):
     assert not audit_books(assess(*run), *run)["passed"].all()
 
 
-def test_a_bar_that_later_proves_false_changes_no_earlier_figure():
+@pytest.mark.parametrize("taken_for_a_split", [False, True])
+def test_a_bar_that_later_proves_false_changes_no_earlier_figure(taken_for_a_split):
     true = panel_of(multivariate_t(300, 3))
     day = true["time"][297]
     false = (pl.col("asset") == "A0") & (pl.col("time") == day)
@@ -174,12 +175,16 @@ def test_a_bar_that_later_proves_false_changes_no_earlier_figure():
         ret=pl.when(false).then(-3.5).otherwise("ret"),
         doubtful=false,
     )
-    now = true.with_columns(doubtful=false, retracted=false, filled=false, observed=~false)
+    if taken_for_a_split:
+        then, doubted = split(true.filter(pl.col("time") <= day), "A0", day, 2.0), pl.lit(False)
+    else:
+        doubted = false
+    now = true.with_columns(doubtful=doubted, retracted=false, filled=false, observed=~false)
     forecasts = forecasts_of(true, 5)
     live = assess_live(HELD, forecasts.filter(pl.col("time") <= day), then)
     later = assess(HELD, forecasts, now).table
     assert_frame_equal(*(t.filter(time=day).select("^q.*$") for t in (live.table, later)))
-    assert live.findings.filter(kind="doubtful price")["asset"].to_list() == ["A0"]
+    assert ("doubtful price" in live.findings["kind"]) != taken_for_a_split
 
 
 @pytest.mark.parametrize(("missing", "kind"), [(1, "late price"), (10, "stale price")])

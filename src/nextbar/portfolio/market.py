@@ -25,7 +25,7 @@ Flags = NDArray[np.bool_]
 NEVER = np.iinfo(np.int64).max
 _LARGEST_SCORE = 5.0  # One jump should not set a correlation for a year.
 _LONGEST_SUM = 20  # Bars. Longer sums tell no more of leads and lags, and are fewer.
-_SETTLING = 5  # Bars for which a doubtful close is not learnt from, as it may yet prove false.
+_LARGE_ADJUSTMENT = 0.15  # In logs. It may be a split that was inferred from a false price.
 _PANEL = ("close", "factor", "ret", "volatility", "step", "filled", "observed")
 
 
@@ -45,6 +45,8 @@ class Series:
     factor: Floats
     score: Floats
     doubtful: Flags
+    # The bars that the next one could show, or did show, to be false. Each is learnt from late.
+    unsettled: Flags
     step: Ints
 
     def at(self, time: Ints) -> Ints:
@@ -69,9 +71,11 @@ def read_series(panel: pl.DataFrame | pl.LazyFrame, assets: set[str]) -> dict[st
         close, factor, ret, volatility, step, filled, observed = (own[c].to_numpy() for c in _PANEL)
         score = np.where(observed, ret / np.append(np.inf, volatility[:-1]), 0.0)
         score = np.nan_to_num(score).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
-        real = ~filled | own["retracted"].to_numpy()
-        columns = (ticks(own["time"]), close, factor, score, own["doubtful"].to_numpy(), step)
-        series[own["asset"][0]] = Series(*(column[real] for column in columns))
+        doubtful, retracted = own["doubtful"].to_numpy(), own["retracted"].to_numpy()
+        split = np.abs(np.diff(np.log(factor), prepend=np.log(factor[0]))) > _LARGE_ADJUSTMENT
+        unsettled = doubtful | retracted | split
+        columns = (ticks(own["time"]), close, factor, score, doubtful, unsettled, step)
+        series[own["asset"][0]] = Series(*(column[~filled | retracted] for column in columns))
     return series
 
 
@@ -111,7 +115,7 @@ def outcomes(
         own = series[leg.asset]
         count, start, absent = len(own.time), own.at(clock), own.stale(clock, stale_after)
         end = target_rows(own.time, start, horizon)
-        settled = np.maximum.accumulate(np.arange(count) + _SETTLING * own.doubtful)
+        settled = np.arange(count) + own.unsettled
         times = np.append(own.time, NEVER)
         last = end.clip(max=count - 1)
         known = times[np.maximum(end, settled[last]).clip(max=count)]
