@@ -6,28 +6,29 @@ import numpy as np
 import polars as pl
 
 from nextbar.data.clean import CleanSettings, clean_asset
+from nextbar.data.events import NO_EVENTS
+from nextbar.data.labels import TargetSettings, make_labels
 from nextbar.data.normalize import NormalizeSettings, normalize
 from nextbar.data.split import SplitSettings
-from nextbar.data.target import TargetSettings
-from nextbar.features.registry import FAMILIES
+from nextbar.features.registry import family_names
 from nextbar.models.common.dataset import Dataset
-from nextbar.models.registry import SEARCHES
 
+NETWORKS = ("fate_net", "hyperflow", "msnet")
 OPTIONAL = ("open", "high", "low", "volume", "amount", "adj_close", "prev_close")
 TOKEN = {"epochs": 1, "windows_per_epoch": 256}
 TOKEN_MODELS = {
-    "train": dict.fromkeys(SEARCHES, TOKEN),
+    "train": dict.fromkeys(NETWORKS, TOKEN),
     "search": {
         "fate_net": {"particles": 2, "iterations": 2, "epochs": 1},
         "msnet": {"evaluations": 120},
         "hyperflow": {"member_trials": 0, "trials": 1, "folds": 1, "epochs": 1, "replicas": 2},
     },
 }
-NO_NETWORKS = {"train": {name: {"enabled": False} for name in SEARCHES}}
+NO_NETWORKS = {"train": {name: {"enabled": False} for name in NETWORKS}}
 
 
 def only(*families):
-    return {"features": {name: {"enabled": name in families} for name in FAMILIES}}
+    return {"features": {name: {"enabled": name in families} for name in family_names()}}
 
 
 def weekdays(count, start="2005-01-03"):
@@ -91,11 +92,32 @@ def cleaned(bars, **settings):
     return clean_asset(bars, CleanSettings(**settings))
 
 
-def normalised(bars, horizon=1, scaler="standard", **split):
+def normalised(bars, scaler="standard", **split):
     """The normalizer and the panel."""
     panel = pl.concat(cleaned(one) for one in bars.partition_by("asset"))
-    target, settings = TargetSettings(horizon=horizon), NormalizeSettings(scaler=scaler)
-    return normalize(panel, SplitSettings(**split), target, settings)
+    return normalize(panel, SplitSettings(**split), NormalizeSettings(scaler=scaler))
+
+
+def labelled(bars, horizon=1, events=NO_EVENTS, **split):
+    """The panel with one horizon's labels, whose `split` is that of the rows to learn from."""
+    normalizer, panel = normalised(bars, **split)
+    labels = make_labels(panel, normalizer.split, TargetSettings(horizon=horizon), events)[1]
+    return panel.with_columns(labels.rename(lambda name: name.removeprefix(f"{horizon}/")))
+
+
+def model_rows(bars, horizon=1, **split):
+    """What models read of these bars, with no inputs. `horizon` may be a list."""
+    normalizer, panel = normalised(bars, **split)
+    labels = make_labels(panel, normalizer.split, TargetSettings(horizon=horizon), NO_EVENTS)[1]
+    return Dataset.of(panel, labels, np.empty((len(panel), 0), np.float32), ())
+
+
+def calendar(dates, asset=None, kind="earnings", timing=None, announced=None):
+    """Events of one kind. `announced` is a date for each."""
+    days = {"date": dates, "announced": [None] * len(dates) if announced is None else announced}
+    events = pl.DataFrame({k: np.array(x, "datetime64[D]") for k, x in days.items()})
+    events = events.with_columns(asset=pl.lit(asset), kind=pl.lit(kind), timing=pl.lit(timing))
+    return events.select(NO_EVENTS.columns).cast(NO_EVENTS.schema)
 
 
 def changed_from(bars, start: datetime, seed=0):
@@ -112,12 +134,16 @@ def dataset(inputs, target, names=None):
     part = part.when(row < 0.85 * count).then(pl.lit("validation")).otherwise(pl.lit("test"))
     time = np.datetime64("2000-01-01T00", "us") + np.arange(count) * np.timedelta64(1, "h")
     bars = closes(np.full(count, 100.0), time).with_columns(
+        unit=pl.lit(None, pl.Float64),
+        **{"ret": 0.0, "capped": 0.0, "observed": True, "doubtful": False},
+        **{"true_range": 0.01, "volatility": 0.01},
+    )
+    labels = bars.select(
         target=pl.Series(target, dtype=pl.Float64),
         actual=100 * np.exp(0.01 * np.clip(target, -99, 99)),
         target_time=pl.col("time") + pl.duration(hours=1),
-        unit=pl.lit(None, pl.Float64),
         split=part,
-        **{"ret": 0.0, "observed": True, "volatility": 0.01, "horizon": 1.0, "scale": 0.01},
+        **{"horizon": 1.0, "scale": 0.01, "lift": 0.0},
     )
     names = names or tuple(f"x{i}" for i in range(inputs.shape[1]))
-    return Dataset.of(bars, inputs.astype(np.float32), names)
+    return Dataset.of(bars, labels.rename("1/{}".format), inputs.astype(np.float32), names)
