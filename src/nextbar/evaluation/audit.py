@@ -25,7 +25,7 @@ from nextbar.forecast.fitting import fit_models, prepare
 from nextbar.forecast.forecaster import Forecaster, Preparation
 from nextbar.forecast.live import Tracker
 from nextbar.forecast.recipe import Recipe
-from nextbar.forecast.table import fit_calibration
+from nextbar.forecast.recalibration import recalibrate as fit_calibration
 from nextbar.models.common.dataset import Dataset
 from nextbar.models.common.saved import identity
 
