@@ -13,7 +13,10 @@ from nextbar.data.panel import Columns
 from nextbar.data.scaler import Scaler
 
 _PIECE = 50_000  # rows at a time, which bounds the memory
-_GUESSES = ("technical_gap_year_ago", "technical_gap_quarters_ago", "technical_volume_year_ago")
+_GUESSES = [
+    f"technical_{name}"
+    for name in ("report_due", "gap_year_ago", "gap_quarters_ago", "volume_year_ago")
+]
 
 
 def with_events(features: Mapping[str, Any], labels: pl.DataFrame) -> dict[str, Any]:

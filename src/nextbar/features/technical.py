@@ -11,6 +11,12 @@ from nextbar.data.returns import Floats
 from nextbar.data.trailing import ewma, lagged, log_ratio, ratio
 from nextbar.features.family import FamilySettings, Given
 
+KEEP = ("report_due",)
+
+# Quarters ago, and the weight of a report then, from least squares on 60 US stocks before 2020.
+_QUARTERS = {1: 0.12, 2: 0.12, 3: 0.12, 4: 0.3, 5: 0.06, 6: 0.06, 7: 0.06, 8: 0.1, 12: 0.04}
+_JUST_REPORTED, _YEAR, _DAMPING = 15, 250, 0.8  # bars, bars, and the share that it takes off
+_SURGE, _LARGEST_GAP = 0.2, 3  # the log of the volume over its usual; deviations
 _FORGOTTEN = 14  # Time constants after which a recursion's start weighs under 1e-6.
 
 
@@ -74,8 +80,23 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
         "gap_year_ago": calendar.days_ago(shock, time, 364),
         "gap_quarters_ago": np.nansum(quarters, axis=0),
         "volume_year_ago": calendar.days_ago(columns["volume"], time, 364),
+        "report_due": _report_due(gap, log_ratio(volume, lagged(usual)), time),
     }
     return to_frame(columns)
+
+
+def _report_due(gap: Floats, surge: Floats, time: calendar.Ints) -> Floats:
+    """The guess that the next bar carries a report: a gap on heavy volume, whole quarters ago.
+
+    It counts for less if this quarter's seems to have come already.
+    """
+    report = np.nan_to_num(np.clip(surge - _SURGE, 0, 1) * np.minimum(gap, _LARGEST_GAP))
+    earlier = [w * calendar.days_ago(report, time, 91 * n) for n, w in _QUARTERS.items()]
+    just, largest = (
+        pl.Series(report).rolling_max(bars, min_samples=1).to_numpy()
+        for bars in (_JUST_REPORTED, _YEAR)
+    )
+    return np.nansum(earlier, axis=0) * (1 - _DAMPING * np.nan_to_num(ratio(just, largest)))
 
 
 def ema(x: Floats, span: float) -> Floats:
