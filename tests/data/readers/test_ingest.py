@@ -110,6 +110,11 @@ def test_letter_case_does_not_part_an_asset(load):
     assert result.findings.select("asset", "kind").rows() == [("AAPL", "one_asset")]
 
 
+def test_nor_does_the_way_that_an_accent_is_stored(load):
+    files = {"Nestle\u0301.csv": ONE, "x.csv": "Name,Date,Close\nNestl\u00e9,2024-01-03,2\n"}
+    assert load(files).bars["asset"].to_list() == ["Nestl\u00e9"] * 2
+
+
 def test_linked_folders_are_followed_and_loops_are_not(load, tmp_path):
     load({"store/x.csv": ONE, "raw/fx/y.csv": ONE})
     raw = tmp_path / "raw"

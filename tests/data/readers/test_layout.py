@@ -103,6 +103,14 @@ def test_tables_of_tickers_rates_and_yields(read, header, end):
     assert dict(bars.select("asset", "close").rows()) == dict(zip(names, values[1], strict=True))
 
 
+def test_nav_is_a_funds_close_and_among_many_tickers_a_ticker(read):
+    assert read("Date,NAV,AUM,Fee\n2024-01-02,1,2,3\n")["close"].to_list() == [1]
+    text = (
+        "Date,NAV," + ",".join(f"X{letter}" for letter in "ABCDEFGHIJ") + "\n2024-01-02" + ",1" * 11
+    )
+    assert read(text).height == 11
+
+
 @pytest.mark.parametrize("header", ["observation_date,DCOILWTICO\n", "Date,Adj Close\n", ""])
 def test_a_lone_number_column_is_the_close(read, header):
     assert read(header + "2024-01-02,70.5\n2024-01-03,71\n")["close"].to_list() == [70.5, 71]

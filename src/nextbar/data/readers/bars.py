@@ -1,7 +1,6 @@
 """Turn one table into bars."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from nextbar.data.readers import conventions
 from nextbar.data.readers.errors import FileFault, NoRows, quoted
 from nextbar.data.readers.findings import Finding, setting
 from nextbar.data.readers.layout import Layout
-from nextbar.data.readers.names import fold, known_roles
+from nextbar.data.readers.names import fold, known_roles, plain_name
 from nextbar.data.readers.numbers import MISSING, parse_numbers
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.readers.tables import Table
@@ -167,7 +166,11 @@ def _by_asset(
         for ticker, found in layout.assets.items():
             bars = _by_role(cells, found, layout)
             # Beside other tickers, a blank is a day on which only they traded.
-            yield ticker, found, bars.drop_nulls("close") if bars["close"].has_nulls() else bars
+            yield (
+                plain_name(ticker),
+                found,
+                bars.drop_nulls("close") if bars["close"].has_nulls() else bars,
+            )
         return
     [(ticker, found)] = layout.assets.items()
     close = layout.names[found["close"]]
@@ -176,15 +179,14 @@ def _by_asset(
         "0",
         f"column {found['close'] + 1}",
     )
-    name = name or ticker or (close if is_name else "asset")
+    name = plain_name(name or ticker or (close if is_name else "asset"))
     bars = _by_role(cells, found, layout)
     if layout.symbol is None:
         yield name, found, _in_order(bars)
         return
     groups: dict[str, list[pl.DataFrame]] = {}
     for symbol, part in _by_symbol(bars, cells[str(layout.symbol)].cast(pl.String).fill_null("")):
-        # '600519 and ="600519" are how exports keep a spreadsheet from dropping leading zeros.
-        groups.setdefault(re.sub(r"^'|^=?\"|\"$", "", symbol.strip()), []).append(part)
+        groups.setdefault(plain_name(symbol), []).append(part)
     known = [symbol for symbol in groups if symbol]
     if len({symbol.casefold() for symbol in known}) < 2 and "" in groups:
         groups.setdefault(known[0] if known else name, []).extend(groups.pop(""))

@@ -23,7 +23,8 @@ EVENTS = pl.Schema(
     }
 )
 _COLUMNS = {
-    "asset": "symbol ticker code ts_code instrument stock security",
+    "asset": """symbol ticker assets symbols tickers code ts_code tic ric instrument stock security
+        isin permno company 股票代码 代码""",
     "date": """event_date earnings_date report_date reported_date release_date meeting_date
         datetime day dates datum fecha data 日期""",
     "kind": "type event_type event category",

@@ -10,11 +10,11 @@ import polars as pl
 _YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 FINDINGS = pl.Schema(
     {
-        "asset": pl.String,
+        "asset": pl.String(),
         "time": pl.Datetime("us"),
-        "kind": pl.String,
-        "action": pl.String,
-        "remedy": pl.String,
+        "kind": pl.String(),
+        "action": pl.String(),
+        "remedy": pl.String(),
     }
 )
 

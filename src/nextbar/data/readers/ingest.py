@@ -147,10 +147,9 @@ def _stacked(
     frames: list[pl.DataFrame], labels: list[tuple[str, str]], inputs: list[str]
 ) -> pl.DataFrame:
     """All the assets' bars, with each asset's name and class, and nulls for what none has."""
-    schema = pl.Schema({"asset": pl.String, "time": TIME} | dict.fromkeys(_OHLCV, pl.Float64))
-    schema |= pl.Schema(
-        {"asset_class": pl.String} | dict.fromkeys([*_DECLARED, *inputs], pl.Float64)
-    )
+    names = ["asset", "time", *_OHLCV, "asset_class", *_DECLARED, *inputs]
+    types: dict[str, pl.DataType] = {"asset": pl.String(), "time": TIME, "asset_class": pl.String()}
+    schema = {name: types.get(name, pl.Float64()) for name in names}
     if not frames:
         return pl.DataFrame(schema=schema)
     bars = pl.concat(frames, how="diagonal", rechunk=True)

@@ -10,7 +10,7 @@ import polars as pl
 from nextbar.core.errors import NextbarError
 from nextbar.data.readers.errors import FileFault, NoRows, quoted
 from nextbar.data.readers.frames import FrameTable, frame_table, is_frame
-from nextbar.data.readers.names import Meaning, spellings
+from nextbar.data.readers.names import Meaning, plain_name, spellings
 from nextbar.data.readers.numbers import MISSING, parse_numbers
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.readers.tables import Table, open_file, stem
@@ -211,13 +211,11 @@ def _cells(table: Table, header: int, positions: dict[str, int], wanted: list[st
             "separator, or name every column.",
             long["row"][0],
         )
-    # '600519 and ="600519" are how exports keep a spreadsheet from dropping leading zeros.
-    return cells.select(
-        "row",
-        *(
-            pl.col(str(positions[name])).str.replace_all(r"^'|^=?\"|\"$", "").alias(name)
-            if name in positions
-            else pl.lit(None, pl.String).alias(name)
-            for name in wanted
-        ),
-    )
+    columns = [cells["row"]]
+    for name in wanted:
+        text = (
+            cells[str(positions[name])] if name in positions else cells["row"].clear(cells.height)
+        )
+        plain = {cell: plain_name(cell) for cell in text.drop_nulls().unique()}
+        columns.append(text.cast(pl.String).replace(plain).alias(name))
+    return pl.DataFrame(columns)

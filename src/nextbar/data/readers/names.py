@@ -65,6 +65,12 @@ def fold(name: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", name.casefold()) if c.isalnum())
 
 
+def plain_name(cell: str) -> str:
+    """An asset's name without its padding, and with accents composed, which macOS does not do."""
+    # '600519 and ="600519" are how exports keep a spreadsheet from dropping leading zeros.
+    return unicodedata.normalize("NFC", re.sub(r"^'|^=?\"|\"$|\0", "", cell.strip()))
+
+
 # What vendors put around a name: "4. close", "AAPL.Close", "Close (USD)". A scale in the
 # brackets is dropped with them, as values are kept as typed.
 _DECORATION = re.compile(r"^\d\w?\.\s+|^[A-Z0-9^=.]+\.(?=[A-Z][a-z])|\s*[(\[（].*[)\]）]$")

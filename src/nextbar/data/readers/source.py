@@ -79,8 +79,13 @@ def read(
         >>> read(closes, asset_class="equity").select("asset", "close").row(-1)
         ('MSFT', 370.6)
     """
-    options = {"columns": columns or {}, "inputs": [inputs] if isinstance(inputs, str) else inputs}
-    options |= {"day_first": day_first, "decimal": decimal, "encoding": encoding}
+    options = {
+        "columns": columns or {},
+        "inputs": [inputs] if isinstance(inputs, str) else inputs,
+        "day_first": day_first,
+        "decimal": decimal,
+        "encoding": encoding,
+    }
     settings = parse_section(IngestSettings, options, "ingest")
     result = read_source(source, settings, asset=asset, asset_class=asset_class)
     # The bars themselves show how the columns were taken.
