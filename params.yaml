@@ -8,6 +8,7 @@ fetch:
   coingecko: {}     # {crypto: [bitcoin]}
   start: null       # a date in quotes; null for all that the provider gives
   interval: 1d
+  earnings: true    # also the earnings dates of Yahoo's shares, into data/raw/events/
 
 ingest:
   columns: {}      # names that are not recognised: {OT: close}

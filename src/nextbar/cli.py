@@ -53,7 +53,7 @@ def fetch(
         ),
     ] = None,
 ) -> None:
-    """Download prices into data/raw/."""
+    """Download prices, and shares' earnings dates, into data/raw/."""
     from nextbar.data.providers.fetch import fetch as download
     from nextbar.data.providers.settings import FetchSettings
     from nextbar.data.readers.settings import IngestSettings

@@ -14,13 +14,15 @@ from nextbar.data.providers.settings import FetchSettings
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
 
+TOO_FINE = 422, {"chart": {"result": None, "error": {"description": "1h data not available"}}}
+
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         address = urlsplit(self.path)
         query = dict(parse_qsl(address.query))
         self.server.seen.append(SimpleNamespace(path=address.path, query=query, sent=self.headers))
-        replies = self.server.replies
+        replies = self.server.route(address.path, query)
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
         if reply is None:
             return
@@ -37,12 +39,12 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def server(monkeypatch):
-    """Stands in for both HTTP providers. It gives its `replies` in turn, and repeats the last.
+    """Stands in for the providers. It gives its `replies` in turn, and repeats the last.
 
     A reply is a body, (status, body, *headers), or None to hang up.
     """
     with HTTPServer(("127.0.0.1", 0), Handler) as stub:
-        stub.replies, stub.seen = [{}], []
+        stub.replies, stub.seen, stub.route = [{}], [], lambda path, query: stub.replies
         url = f"http://127.0.0.1:{stub.server_port}"
         monkeypatch.setattr(alphavantage, "URL", f"{url}/query")
         monkeypatch.setattr(coingecko, "URL", f"{url}/free")
@@ -56,6 +58,43 @@ def server(monkeypatch):
         stub.shutdown()
 
 
+@pytest.fixture(scope="session")
+def yfinance(tmp_path_factory):
+    module = pytest.importorskip("yfinance")
+    module.set_tz_cache_location(str(tmp_path_factory.mktemp("yfinance")))
+    return module
+
+
+@pytest.fixture
+def yahoo(server, yfinance, monkeypatch):
+    """Sends the real yfinance's requests to `server`, which has replies for each kind of them."""
+    from curl_cffi.requests import Session
+
+    yahoo = SimpleNamespace(zone=None, prices=[{}], hourly=[TOO_FINE], earnings=[b"<html></html>"])
+    yahoo.asked = lambda: [seen.query for seen in server.seen if "period1" in seen.query]
+    send, others = Session.request, server.route
+
+    def to_server(self, method, url, **options):
+        address = urlsplit(url)
+        local = f"http://127.0.0.1:{server.server_port}/yahoo{address.path}?{address.query}"
+        return send(self, method, local, **options)
+
+    def route(path, query):
+        if "/chart/" not in path:
+            pages = {"/yahoo/calendar/earnings": yahoo.earnings}
+            return pages.get(path, [b"crumb"] if "/yahoo" in path else others(path, query))
+        if "range" in query:
+            return yahoo.zone or yahoo.prices[:1]
+        return yahoo.hourly if query["interval"] == "1h" else yahoo.prices
+
+    server.route = route
+    monkeypatch.setattr(Session, "request", to_server)
+    no_zones = SimpleNamespace(lookup=lambda code: None, store=lambda code, zone: None)
+    monkeypatch.setattr(yfinance.cache, "get_tz_cache", lambda: no_zones)
+    yfinance.data.YfData.cache_get.cache_clear()
+    return yahoo
+
+
 @pytest.fixture
 def desk(tmp_path):
     """Fetches into a folder of its own at 10:00 in New York on Friday 2024-03-08."""
@@ -64,7 +103,13 @@ def desk(tmp_path):
     desk.fetch = lambda *symbols, **settings: fetch(
         FetchSettings(**settings), tmp_path, symbols, clock=clock
     )
-    desk.bars = lambda: ingest(find_files(tmp_path), IngestSettings(), tmp_path).bars
+    desk.bars = lambda: (
+        ingest(
+            [path for path in find_files(tmp_path) if path.parent.name != "events"],
+            IngestSettings(),
+            tmp_path,
+        ).bars
+    )
     desk.files = lambda: {
         path.relative_to(tmp_path).as_posix(): path.read_bytes()
         for path in tmp_path.rglob("*")

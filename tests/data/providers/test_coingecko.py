@@ -85,3 +85,20 @@ def test_a_failure_is_explained_and_writes_nothing(desk, server, reply, words, r
     assert not outcome.ok and words in outcome.message
     assert len(server.seen) == requests
     assert not desk.files()
+
+
+@pytest.mark.parametrize(
+    ("minute", "points", "closes"),
+    [
+        (3, [[stamp(8) + 150_000, 68000]], [66000.5]),
+        (3, [[stamp(8), 68000]], [66000.5]),
+        (12, [[stamp(8) + 150_000, 68000]], [66000.5]),
+        (12, [[stamp(8), 67000], [stamp(8) + 700_000, 68000]], [66000.5, 67000]),
+    ],
+    ids=["live", "live, at midnight", "live, from a cache", "published"],
+)
+def test_the_live_price_just_after_midnight_closes_no_day(desk, server, minute, points, closes):
+    desk.now = datetime(2024, 3, 8, 0, minute, tzinfo=UTC)
+    server.replies = [{"prices": [[stamp(7), 66000.5], *points]}]
+    desk.fetch("coingecko:bitcoin")
+    assert desk.bars()["close"].to_list() == closes

@@ -17,9 +17,14 @@ IBM = "alphavantage:IBM"
         ({6: 12}, True, [10, 11, 12]),
         ({4: 10, 5: 11}, False, [10, 11, 12]),
         ({5: 5.5, 6: 6, 7: 6.5}, False, [10, 11, 12]),
-        ({4: 5, 5: 5.5, 6: 6, 7: 6.5}, True, [5, 5.5, 6, 6.5]),
+        ({4: 5, 5: 5.5, 6: 6, 7: 6.5}, True, [10, 11, 12, 6.5]),
+        ({5: 11, 6: 12.1, 7: 13}, True, [10, 11, 12.1, 13]),
+        ({4: 20, 5: 21, 6: 25}, True, [20, 21, 25]),
     ],
-    ids=["window moved on", "part", "ends early", "part, after a split", "whole, after a split"],
+    ids=[
+        *("window moved on", "part", "ends early", "part, after a split", "whole, after a split"),
+        *("part, with the final close", "another history"),
+    ],
 )
 def test_a_second_download_never_loses_a_bar(desk, server, daily, second, ok, closes):
     server.replies = [daily({4: 10, 5: 11, 6: 12}), daily(second)]
@@ -100,3 +105,12 @@ def test_a_bad_symbol_is_refused_before_any_request(desk, given, words):
 def test_a_class_cannot_leave_the_folder():
     with pytest.raises(NextbarError, match=r"fetch\.yahoo"):
         parse_section(FetchSettings, {"yahoo": {"../up": ["AAPL"]}}, "fetch")
+
+
+def test_a_snapshot_that_a_spreadsheet_saved_is_continued(desk, server, daily):
+    server.replies = [daily({6: 10}), daily({7: 11})]
+    desk.fetch(IBM)
+    (name,) = desk.files()
+    path = desk.folder / name
+    path.write_text(path.read_text().replace("2024-03-06", "6 Mar 2024").replace(",", ";"))
+    assert desk.fetch(IBM)[0].ok and desk.bars()["close"].to_list() == [10, 11]

@@ -23,6 +23,7 @@ from nextbar.data.providers.client import (
 URL = "https://www.alphavantage.co/query"
 KEY_VARIABLE = "ALPHAVANTAGE_API_KEY"
 _FIELDS = {"open": "1. open", "high": "2. high", "low": "3. low", "close": "4. close"}
+_STUB = "this key gets only the last 100 bars, too few to train on: Yahoo has the whole history"
 
 
 class _PremiumOnly(Failure):
@@ -64,7 +65,7 @@ class AlphaVantage(Provider):
                 if _end(day := date.fromisoformat(text[:10]), bool(quote)) <= self.clock.now()
             ]
         schema = {"time": pl.Date} | dict.fromkeys(fields, pl.Float64)
-        notes = ["this key gets only the last 100 bars"] if size == "compact" else []
+        notes = [_STUB] if size == "compact" else []
         return Download(pl.DataFrame(rows, schema=schema, orient="row"), notes)
 
 

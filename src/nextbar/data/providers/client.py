@@ -20,6 +20,9 @@ MAX_WAIT_SECONDS = 120
 MAX_REPLY_BYTES = 2**26
 TIMEOUT_SECONDS = 30
 
+PRICES = ("open", "high", "low", "close")
+SPLIT = "stock_splits"  # 4 on the first bar after a 4-for-1, and 0 where there is none
+
 
 class Failure(Exception):
     """This symbol cannot be had. The message gives the cause and the remedy."""
@@ -53,6 +56,14 @@ class Download:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Earnings:
+    """A share's reports, past and coming (`date` and `timing`), and the date at its exchange."""
+
+    dates: pl.DataFrame
+    today: date
+
+
 class Provider:
     """One provider for the length of a run, which spaces and retries its requests."""
 
@@ -65,6 +76,10 @@ class Provider:
     def download(self, code: str, start: date | None, interval: str) -> Download:
         """The finished bars of `code` from `start` on, or all that can be had."""
         raise NotImplementedError
+
+    def earnings(self, code: str) -> Earnings | None:
+        """The reports of `code`, which was just downloaded. None if there are none to be had."""
+        return None
 
     def patiently(self, request: Callable[[], T]) -> T:
         """Make a request in its turn, and again a few times while its failure may pass."""
@@ -87,6 +102,13 @@ def require_daily(interval: str) -> None:
     """Refuse an interval that only Yahoo serves."""
     if interval != "1d":
         raise Refusal(f"only daily bars come from here, not {interval}. Set fetch.interval to 1d.")
+
+
+def listing(times: pl.Series) -> str:
+    """Bars in words: a few by their times, and more by their span."""
+    if len(times) > 3:
+        return f"{len(times):,} bars from {times[0]} to {times[-1]}"
+    return f"the bar{'s' * (len(times) > 1)} of {', '.join(map(str, times))}"
 
 
 def hide(text: object, key: str) -> str:

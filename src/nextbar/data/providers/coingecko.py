@@ -1,7 +1,7 @@
 """CoinGecko's daily closes and volumes, in US dollars."""
 
 import os
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import polars as pl
@@ -24,6 +24,8 @@ _FREE_DAYS = 365
 # For 90 days or fewer the points are hourly.
 _FEWEST_DAYS = 91
 _BEYOND_PLAN = "10012"
+# The point for 00:00 UTC is published at 00:10.
+_PUBLISHED_AFTER = timedelta(minutes=10)
 
 
 class _TooFarBack(Failure):
@@ -49,7 +51,8 @@ class CoinGecko(Provider):
             body = self._chart(code, _FREE_DAYS)
         with expected_shape():
             closes, volumes = _by_day(body["prices"]), _by_day(body.get("total_volumes") or [])
-        rows = [(day, close, volumes.get(day)) for day, close in closes.items()]
+        unfinished = (self.clock.now() - _PUBLISHED_AFTER).date()
+        rows = [(day, close, volumes.get(day)) for day, close in closes.items() if day < unfinished]
         schema = {"time": pl.Date, "close": pl.Float64, "volume": pl.Float64}
         notes = [f"this plan gets only the last {_FREE_DAYS} days"] * (beyond and self._limited)
         return Download(pl.DataFrame(rows, schema=schema, orient="row"), notes)
@@ -77,8 +80,9 @@ class CoinGecko(Provider):
 def _by_day(points: list[tuple[float, float | None]]) -> dict[date, float]:
     """The value at 00:00 UTC closes the day before. The last point, the price now, closes none."""
     days: dict[date, float] = {}
-    for milliseconds, value in points:
+    for place, (milliseconds, value) in enumerate(points, 1):
         moment = datetime.fromtimestamp(milliseconds / 1000, UTC)
-        if value is not None and moment.hour == 0 and moment.minute < 5:
+        live = place == len(points) and moment.time() != time()
+        if value is not None and moment.time() < time(0, 5) and not live:
             days.setdefault(moment.date() - timedelta(days=1), float(value))
     return days

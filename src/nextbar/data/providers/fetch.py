@@ -12,8 +12,10 @@ from nextbar.core.errors import NextbarError
 from nextbar.data.providers.alphavantage import AlphaVantage
 from nextbar.data.providers.client import Clock, Download, Failure, Provider, Refusal
 from nextbar.data.providers.coingecko import CoinGecko
+from nextbar.data.providers.earnings import EVENTS, save_earnings
+from nextbar.data.providers.merge import Merged, afresh, merge
 from nextbar.data.providers.settings import FetchSettings
-from nextbar.data.providers.snapshots import agreement, read_snapshot, updated, write_snapshot
+from nextbar.data.providers.snapshots import agreement, read_snapshot, write_snapshot
 from nextbar.data.providers.symbols import Symbol, wanted_symbols
 from nextbar.data.providers.yahoo import Yahoo
 from nextbar.data.readers.ingest import find_files, ingest
@@ -26,6 +28,8 @@ _PROVIDERS: dict[str, type[Provider]] = {
 }
 # Hidden, so that `ingest` passes over it and meets one source an asset.
 SECOND_SOURCES = ".second-sources"
+# A snapshot of fewer bars, such as a free key's 100, gives way to a longer one.
+_ENOUGH_BARS = 300
 
 # Asset to file to that file's times and closes.
 _Coverage = dict[str, dict[Path, pl.DataFrame]]
@@ -67,7 +71,8 @@ def fetch(
             download = provider.download(symbol.code, settings.start, settings.interval)
             bars = _checked(download, settings.start)
             saved = _save(symbol, settings.interval, bars, folder, coverage[symbol.asset])
-            ok, message = True, "; ".join([*saved, *download.notes]) + "."
+            dates = _earnings(provider, symbol, folder) if settings.earnings else []
+            ok, message = True, "; ".join([*saved, *download.notes, *dates]) + "."
         except Failure as failure:
             if isinstance(failure, Refusal):
                 refusals[symbol.provider] = failure
@@ -77,6 +82,16 @@ def fetch(
         outcomes.append(Outcome(str(symbol), ok, f"{symbol}: {message}"))
         report(outcomes[-1])
     return outcomes
+
+
+def _earnings(provider: Provider, symbol: Symbol, folder: Path) -> list[str]:
+    """Save a share's earnings dates and say how that went. It never fails the prices."""
+    path = folder / EVENTS / f"{symbol.code}.{symbol.provider}.earnings.csv"
+    try:
+        earnings = provider.earnings(symbol.code)
+        return [save_earnings(path, symbol.asset, earnings)] if earnings else []
+    except (Failure, OSError) as failure:
+        return [f"earnings dates were not updated: {failure}"]
 
 
 def _coverage(folder: Path, reading: IngestSettings, assets: set[str]) -> _Coverage:
@@ -107,28 +122,47 @@ def _save(
 ) -> list[str]:
     """Write the snapshot and say what was done. `held` has the files that cover its asset."""
     name = f"{symbol.code.replace('/', '')}.{symbol.provider}.{interval}.csv"
-    others = {path: bars for path, bars in held.items() if path.name != name}
-    aside = folder / SECOND_SOURCES / name
     before = max(folder.rglob(name), default=None)
-    path = aside if others else folder / symbol.asset_class / name
-    if before and before != aside and not others and not symbol.listed:
-        path = before  # the user may have moved it to the class that they want
     old = read_snapshot(before, new) if before else None
-    bars = new if old is None else updated(old, new)
+    merged = Merged(afresh(new), []) if old is None else merge(old, new)
+    bars = merged.bars
+
+    others = {path: rows for path, rows in held.items() if path.name != name}
+    endings = tuple(f".{provider}.{interval}.csv" for provider in _PROVIDERS)
+    only_stubs = all(
+        path.name.endswith(endings) and rows.height < min(_ENOUGH_BARS, bars.height)
+        for path, rows in others.items()
+    )
+    aside = folder / SECOND_SOURCES
+    path = folder / symbol.asset_class / name if only_stubs else aside / name
+    if before and before.parent != aside and only_stubs and not symbol.listed:
+        path = before  # the user may have moved it to the class that they want
     if before and before != path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        before.replace(path)
-        held.pop(before, None)
+        _move(before, path, held)
     write_snapshot(path, symbol.asset, bars)
-    if not others:
-        held[path] = bars.select(pl.col("time").cast(pl.Datetime("us")), "close")
+
+    def short(file: Path) -> str:
+        return file.relative_to(folder).as_posix()
+
     said = [
         f"{bars.height:,} bars of {symbol.asset} from {bars['time'][0]} to {bars['time'][-1]} "
-        f"({bars.height - (0 if old is None else old.height):,} new) in "
-        f"{path.relative_to(folder).as_posix()}"
+        f"({bars.height - (0 if old is None else old.height):,} new) in {short(path)}",
+        *merged.notes,
     ]
-    if others:
-        first = min(others).relative_to(folder).as_posix()
+    if only_stubs:
+        held[path] = bars.select(pl.col("time").cast(pl.Datetime("us")), "close")
+        for stub in others:
+            _move(stub, aside / stub.name, held)
+            said.append(f"{short(stub)} has fewer bars, and is now in {SECOND_SOURCES}/")
+    else:
+        first = short(min(others))
         said.append(f"the pipeline reads {first} instead, until that is removed and this fetched")
+    if others:
         said.append(agreement(bars, pl.concat(others.values()).unique("time", keep="first")))
     return said
+
+
+def _move(source: Path, target: Path, held: dict[Path, pl.DataFrame]) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)
+    held.pop(source, None)

@@ -15,7 +15,7 @@ Symbols = dict[AssetClass, list[str]]
 
 
 class FetchSettings(Section):
-    """Each provider's symbols by asset class, and the bars to ask for."""
+    """Each provider's symbols by asset class, and what to ask for."""
 
     yahoo: Symbols = Field(default_factory=dict)
     alphavantage: Symbols = Field(default_factory=dict)
@@ -23,3 +23,4 @@ class FetchSettings(Section):
     names: dict[str, AssetName] = Field(default_factory=dict)
     start: date | None = None
     interval: Interval = "1d"
+    earnings: bool = True

@@ -1,4 +1,4 @@
-"""Snapshots on disk: a download may add to one, and never takes from it."""
+"""Snapshots on disk, and how far two of them agree."""
 
 import contextlib
 import os
@@ -7,64 +7,48 @@ from pathlib import Path
 import polars as pl
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.providers.client import Failure
+from nextbar.core.storage import replacing
+from nextbar.data.providers.client import SPLIT
 from nextbar.data.readers.ingest import ingest
 from nextbar.data.readers.settings import IngestSettings
 
-# Two downloads of the same adjusted prices differ by about 1e-5.
-_NOISE = 1e-4
-_AGREEMENT = 1e-3
+_TIME = "%Y-%m-%d %H:%M:%S+00:00"
+_AS_WRITTEN = {"split_ratio": SPLIT}
 
 
 def read_snapshot(path: Path, like: pl.DataFrame) -> pl.DataFrame | None:
-    """A saved snapshot in the columns of `like`, or None if there is no good one."""
+    """A saved snapshot in the columns of `like`, with its splits; None if there is no good one."""
+    schema = {name: kind for name, kind in like.schema.items() if name != SPLIT}
+
+    def fitted(bars: pl.DataFrame) -> pl.DataFrame | None:
+        bars = bars.select(*schema, pl.col(f"^{SPLIT}$").cast(pl.Float64)).cast(pl.Schema(schema))
+        bars = bars.drop_nulls(["time", "close"]).unique("time", keep="last").sort("time")
+        return bars if bars.height else None
+
+    # As it was written, to the last digit; or else as a spreadsheet has saved it since.
+    with contextlib.suppress(pl.exceptions.PolarsError):
+        form = _TIME if schema["time"] != pl.Date else "%Y-%m-%d"
+        time = pl.col("time").str.to_datetime(form)
+        return fitted(pl.read_csv(path.read_bytes(), infer_schema=False).with_columns(time))
     with contextlib.suppress(NextbarError):
-        return ingest([path], IngestSettings()).bars.select(like.columns).cast(like.schema)
+        return fitted(ingest([path], IngestSettings()).bars.rename(_AS_WRITTEN, strict=False))
     return None
 
 
 def write_snapshot(path: Path, asset: str, bars: pl.DataFrame) -> None:
+    """Save `bars` under the name of `asset`."""
+    write_csv(path, bars.select(pl.lit(asset).alias("symbol"), pl.all()))
+
+
+def write_csv(path: Path, table: pl.DataFrame) -> None:
     """Replace `path` in one step, so that no reader or crash ever sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    text = bars.select(pl.lit(asset).alias("symbol"), pl.all()).write_csv(
-        datetime_format="%Y-%m-%d %H:%M:%S+00:00"
-    )
-    if path.is_file() and path.read_bytes() == text.encode():
+    content = table.write_csv(datetime_format=_TIME).encode()
+    if path.is_file() and path.read_bytes() == content:
         return
-    try:
-        with partial.open("wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def updated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """What the snapshot `old` becomes with the download `new`."""
-    shared = old.join(new, on="time", suffix="_new", maintain_order="left")
-    added = new.join(old, on="time", how="anti", maintain_order="left")
-    if shared.height == old.height:
-        # All of it came again: take the provider's corrections, but not its rounding noise.
-        changed = any((_gaps(shared, name) > _NOISE).any() for name in old.columns[1:])
-        return new if added.height or changed else old
-    if new["time"][-1] < old["time"][-1]:
-        raise Failure(
-            f"the download ends at {new['time'][-1]}, before the file does, so the file is kept. "
-            "Try again later."
-        )
-    if (_gaps(shared, "close") > _AGREEMENT).sum() > shared.height / 10:
-        raise Failure(
-            "the download is shorter than the file and its prices differ, as they do after a "
-            "split, so the file is kept. To start afresh, move the file away."
-        )
-    if "adj_close" in old.columns and shared.height:
-        # Each dividend since the last download has rescaled the provider's adjusted closes.
-        scale = (shared["adj_close"] / shared["adj_close_new"]).fill_nan(None).median() or 1.0
-        added = added.with_columns(pl.col("adj_close") * scale)
-    return pl.concat([old, added]).sort("time")
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def agreement(ours: pl.DataFrame, theirs: pl.DataFrame) -> str:
@@ -73,17 +57,12 @@ def agreement(ours: pl.DataFrame, theirs: pl.DataFrame) -> str:
     shared = shared.drop_nulls("close").sort("time")
     if not shared.height:
         return "they share no bar"
-    gaps = _gaps(shared, "close")
+    old, new = pl.col("close"), pl.col("close_new")
+    gap = (old - new).abs() / pl.max_horizontal(old.abs(), new.abs())
+    gaps = shared.select(gap.fill_nan(0)).to_series()
     worst = str(shared["time"][gaps.arg_max() or 0]).removesuffix(" 00:00:00")
     typical, most = gaps.to_frame("gap").select(pl.median("gap"), most=pl.max("gap")).row(0)
     return (
         f"on {shared.height:,} shared bars their closes differ by a median of {typical:.3%} "
         f"and at most {most:.3%} ({worst})"
     )
-
-
-def _gaps(shared: pl.DataFrame, name: str) -> pl.Series:
-    """Each pair's difference as a share of the larger."""
-    old, new = pl.col(name), pl.col(f"{name}_new")
-    gap = (old - new).abs() / pl.max_horizontal(old.abs(), new.abs())
-    return shared.select(gap.fill_nan(0)).to_series()
