@@ -19,6 +19,7 @@ _MOST_CORRECTED = 0.1
 _FEWEST_TO_RESCALE = 3
 
 _STORED, _SENT = pl.col("close").is_not_null(), pl.col("close_new").is_not_null()
+_TAKEN = ~_STORED | pl.col("corrected")  # the rows whose values come from the download
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,10 @@ def merge(old: pl.DataFrame, new: pl.DataFrame) -> Merged:
             )
         return Merged(afresh(new), [f"the provider corrected {listing(wrong)}"])
 
-    taken = ~_STORED | pl.col("corrected")
     values = {name: pl.col(f"{name}_new") * pl.col("scale") for name in PRICES}
     values["volume"] = pl.col("volume_new") / pl.col("scale")
     kept = [
-        pl.when(taken).then(value).otherwise(name).alias(name)
+        pl.when(_TAKEN).then(value).otherwise(name).alias(name)
         for name, value in values.items()
         if name in new.columns
     ]
@@ -178,8 +178,7 @@ def _adjusted(rows: pl.DataFrame, tick: float) -> pl.DataFrame:
     own, sent = pl.col("share"), pl.col("sent")
     joined = own.drop_nulls().last() / (sent / pl.col("split")).drop_nulls().first()
     link = (own / sent).forward_fill().backward_fill().fill_null(joined).fill_null(1)
-    close = pl.when(pl.col("corrected") | ~_STORED).then(pl.col("close_new") * pl.col("scale"))
-    close = close.otherwise("close")
+    close = pl.when(_TAKEN).then(pl.col("close_new") * pl.col("scale")).otherwise("close")
     value = pl.when(close == 0).then(0.0).otherwise(close * own.fill_null(sent * link))
-    untouched = _STORED & ~pl.col("corrected") & (pl.col("missed").cum_sum() == 0)
+    untouched = ~_TAKEN & (pl.col("missed").cum_sum() == 0)
     return rows.with_columns(adj_close=pl.when(untouched).then(adjusted).otherwise(value))
