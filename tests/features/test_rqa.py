@@ -12,6 +12,7 @@ def noise(n):
 
 
 def assert_matches_pyunicorn(x, window=256, **options):
+    pytest.importorskip("pyunicorn")
     x = x.astype(np.float32).astype(float)
     found = rolling_rqa(x, window, **options).to_numpy()[window - 1 :]
     # pyunicorn adds 1e-8 to each denominator, which shows where lines are few.
