@@ -11,7 +11,13 @@ from nextbar.portfolio.settings import PortfolioSettings
 
 _TOLERANCE = 1e-9
 _SCHEMA = pl.Schema(
-    {"portfolio": str, "time": TIME, "rows": int, "difference": float, "passed": bool}
+    {
+        "portfolio": pl.String(),
+        "time": TIME,
+        "rows": pl.Int64(),
+        "difference": pl.Float64(),
+        "passed": pl.Boolean(),
+    }
 )
 _KEYS = ["portfolio", "model", "horizon", "time"]
 
