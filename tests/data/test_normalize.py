@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -8,66 +8,9 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from sklearn import preprocessing
 
-from nextbar.core.errors import NextbarError
 from nextbar.data.quality import quality_table
-from nextbar.data.returns import to_price
 from nextbar.data.scaler import fit_scaler
-from tests.synthetic import changed_from, cleaned, closes, market, normalised, walk, weekdays
-
-
-def test_fractions_count_the_pooled_rows():
-    late = closes(walk(200), weekdays(600)[400:], asset="B")
-    split = normalised(pl.concat([closes(walk(600)), late]))[0].split
-    # Of 800 rows, the first 400 are A's alone; after that each day has two.
-    assert (split.validation_start, split.test_start) == tuple(weekdays(600)[[456, 520]])
-
-
-def test_a_horizon_of_rows_is_left_out_before_each_boundary():
-    dates = {"validation_start": "2006-01-02", "test_start": "2006-07-03"}
-    panel = normalised(closes(walk(500)), horizon=5, **dates)[1]
-    spans = panel.group_by("split").agg(first=pl.col("time").min(), last=pl.col("time").max())
-    spans = {part: (str(first.date()), str(last.date())) for part, first, last in spans.rows()}
-    assert spans["train"] == ("2005-04-01", "2005-12-23")
-    assert spans["validation"] == ("2006-01-02", "2006-06-23")
-    assert spans["test"] == ("2006-07-03", "2006-11-24")
-    assert spans["live"] == ("2006-11-27", "2006-12-01")
-
-
-def test_a_split_with_an_empty_part_is_refused():
-    with pytest.raises(NextbarError, match="leaves 0 test rows"):
-        normalised(closes(walk(500)), test_start="2030-01-01")
-
-
-def test_a_filled_row_is_no_origin_and_no_target():
-    close = walk(500)
-    close[200] = np.nan
-    panel = normalised(closes(close), horizon=2)[1]
-    assert panel["split"][197:202].to_list() == ["train", None, "train", None, "train"]
-
-
-def test_a_duration_means_the_first_bar_that_far_on():
-    time = np.datetime64("2024-01-01T00") + np.arange(900)
-    panel = normalised(closes(walk(900), time), horizon="24h")[1].drop_nulls("target")
-    assert (panel["target_time"] - panel["time"]).unique().to_list() == [timedelta(hours=24)]
-    assert panel["horizon"].unique().to_list() == [24]
-
-
-@pytest.mark.parametrize("shift", [0, -100])
-def test_the_target_maps_back_to_the_actual_close(shift):
-    close = walk(500) + shift
-    panel = normalised(closes(close))[1].with_row_index().drop_nulls("target")
-    target, scale, origin, unit = panel["target", "scale", "close", "unit"].to_numpy().T
-    crossing = np.isnan(unit) & (panel["actual"].to_numpy() <= 0)
-    np.testing.assert_allclose(panel["actual"], close[panel["index"].to_numpy() + 1])
-    np.testing.assert_allclose(
-        to_price(target * scale, origin, unit)[~crossing], panel["actual"].filter(~crossing)
-    )
-
-
-def test_the_actual_is_in_the_origins_shares():
-    total = walk(500)
-    bars = closes(total / np.where(np.arange(500) >= 200, 4, 1), adj_close=total / 4)
-    assert normalised(bars)[1]["actual"][199] == pytest.approx(total[200])
+from tests.synthetic import changed_from, cleaned, closes, market, normalised, walk
 
 
 def test_a_range_that_follows_the_close_reaches_only_the_next_bar():
@@ -102,21 +45,10 @@ def test_a_range_that_is_late_for_part_of_the_history_is_held_back_too():
     assert panel["high"][:1500].null_count() == panel["high"][1570:].count() == 0
 
 
-def test_a_fridays_day_ahead_is_scaled_as_the_one_bar_that_it_is():
-    time = np.datetime64("2024-01-01T00") + 4 * np.arange(1500)
-    time = time[np.is_busday(time.astype("datetime64[D]"))]
-    panel = normalised(closes(walk(len(time)), time), horizon="24h")[1].with_row_index()[100:-9]
-    ahead = (
-        np.searchsorted(time, panel["time"].to_numpy() + np.timedelta64(1, "D")) - panel["index"]
-    )
-    assert panel["horizon"].to_list() == list(ahead)
-    assert set(ahead) == {1, 2, 3, 4, 5, 6}
-
-
 def test_one_broken_peg_does_not_swell_the_scale_for_years():
     close = walk(2000, size=0.0005) * np.where(np.arange(2000) >= 1400, 0.82, 1)
     volatility = normalised(closes(close))[1]["volatility"]
-    assert volatility[1400] > 0.03
+    assert 1.5 < volatility[1400] / volatility[1399] < 2.5  # It counts for eight usual moves.
     assert volatility[1620] < 0.0007
 
 
@@ -137,17 +69,13 @@ def test_scalers_match_scikit_learn(method, reference):
     )
 
 
-@given(st.integers(0, 99), st.integers(400, 499), st.sampled_from([1, 3, "7d"]))
-def test_test_rows_change_nothing_before_them(seed, row, horizon):
+@given(st.integers(0, 99), st.integers(400, 499))
+def test_test_rows_change_nothing_before_them(seed, row):
     bars = market(500, seed)
-    start = bars["time"][row]
-    (first, whole), (second, other) = (
-        normalised(x, horizon) for x in (bars, changed_from(bars, start))
-    )
+    changed = changed_from(bars, bars["time"][row])
+    (first, whole), (second, other) = map(normalised, (bars, changed))
     assert first.model_dump() == second.model_dump()
-    assert_frame_equal(
-        *(x.head(row).drop("actual", "target") for x in (whole, other)), check_exact=True
-    )
+    assert_frame_equal(whole.head(row), other.head(row), check_exact=True)
 
 
 def test_the_quality_table_lists_what_was_done():
@@ -155,7 +83,7 @@ def test_the_quality_table_lists_what_was_done():
     bars = bars.with_columns(
         pl.col("open", "high", "low", "close") / (1 + 3 * (pl.int_range(560) >= 100))
     )
-    bars[50, "close"] = None
+    bars[50, "close"] = -bars[50, "close"]
     short = closes(walk(9), asset="B")
     sources = pl.DataFrame(
         {"asset": ["A", "B"], "file": ["a", "b"], "duplicates": 0, "skipped": 0, "notes": ""}

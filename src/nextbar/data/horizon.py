@@ -15,12 +15,13 @@ Horizon = int | str  # bars, or a duration
 _WEEK = np.timedelta64(7, "D")
 _WEEKS_OF_BARS = 21  # A weekday with no bar in this many is taken as closed.
 _RECENT_BARS = 256
+_LONG_BAR = 4 * DAY  # From this length on, bars keep to no weekdays.
 
 
 def look_back(horizons: Sequence[Horizon]) -> np.timedelta64:
     """How far into the past the horizons are judged."""
     spans = [np.timedelta64(parse_duration(one)) for one in horizons if isinstance(one, str)]
-    return max(spans) + 2 * _WEEK if spans else 0 * _WEEK
+    return max(spans, default=0 * _WEEK) + 2 * _WEEK
 
 
 def bars_ahead(bars: pl.DataFrame, horizon: Horizon) -> Floats:
@@ -46,24 +47,42 @@ def bars_ahead(bars: pl.DataFrame, horizon: Horizon) -> Floats:
 def expected_time(bars: pl.DataFrame, horizon: Horizon) -> np.ndarray:
     """When the target's bar is likely to come. Holidays cannot be foreseen.
 
-    Daily bars keep to the weekdays on which they lately came, and shorter bars to last week's hours.
+    Daily bars keep to the weekdays on which they lately came, and shorter bars to recent hours.
     """
     time, step = bars["time"].to_numpy(), bars["step"].to_numpy()
     if isinstance(horizon, int):
-        expected = time + (horizon * step).astype("timedelta64[us]")
-        then = np.searchsorted(time, time - _WEEK, side="right") - 1
-        repeats = (step < DAY) & (then >= 0) & (then + horizon <= np.arange(len(time)))
-        as_then = time[np.minimum(then + horizon, len(time) - 1)] + _WEEK
-        expected = np.where(repeats, np.maximum(as_then, expected), expected)
+        span = (horizon * step).astype("timedelta64[us]")
     else:
-        expected = time + np.timedelta64(parse_duration(horizon))
+        exact = np.timedelta64(parse_duration(horizon)).astype(np.int64)
+        span = np.where(step < _LONG_BAR, exact, -(-exact // step) * step).astype("timedelta64[us]")
+    expected = time + span
+    if (intraday := step < DAY).any():
+        expected = np.where(intraday, np.fmax(expected, _as_lately(time, horizon)), expected)
 
-    day = weekday(time.view(np.int64))
+    day, clock = weekday(time.view(np.int64)), time - time.astype("datetime64[D]")
     week = sum(lately(day == k, _WEEKS_OF_BARS).astype(int) << k for k in range(7))
-    week = np.where((step >= DAY) & (step < 4 * DAY), week, 0)
+    week = np.where((step >= DAY) & (step < _LONG_BAR), week, 0)
     for code in np.unique(week[week > 0]).tolist():
         rows, open_ = week == code, [bool(code >> k & 1) for k in range(7)]
         start, ahead = (time, horizon) if isinstance(horizon, int) else (expected, 0)
-        days = (start[rows] + np.timedelta64(DAY - 1, "us")).astype("datetime64[D]")
-        expected[rows] = np.busday_offset(days, ahead, roll="forward", weekmask=open_)
+        days = ((start - clock)[rows] + np.timedelta64(DAY - 1, "us")).astype("datetime64[D]")
+        expected[rows] = np.busday_offset(days, ahead, roll="forward", weekmask=open_) + clock[rows]
     return expected
+
+
+def _as_lately(time: np.ndarray, horizon: Horizon) -> np.ndarray:
+    """The target's time if it goes as in two earlier weeks: the sooner, as one may have held a
+    holiday. It is NaT where there is too little history.
+    """
+    found = []
+    for back in (_WEEK, 2 * _WEEK):
+        if isinstance(horizon, int):
+            target = np.searchsorted(time, time - back, side="right") - 1 + horizon
+        else:
+            span = np.timedelta64(parse_duration(horizon))
+            back = back - (-span // _WEEK + 1) * _WEEK
+            target = np.searchsorted(time, time - back + span)
+        known = (time - back >= time[0]) & (target <= np.arange(len(time)))
+        then = time[np.minimum(target, len(time) - 1)]
+        found.append(np.where(known, then + back, np.datetime64("NaT")))
+    return np.fmin(*found)
