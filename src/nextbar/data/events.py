@@ -39,6 +39,7 @@ _LARGEST_REACTION = 12
 _PRIOR_EVENTS, _UNSEEN = 3, 1.5
 _SIZE_PER_DEVIATION = 0.75  # a return's mean size over its standard deviation
 _SHARE_HALF_LIVES = (2, 8)
+_FRIDAY = 5  # as polars counts
 
 
 @dataclass(frozen=True)
@@ -176,9 +177,11 @@ def _dates(events: pl.DataFrame, bars: pl.DataFrame) -> Iterator[_Dates]:
         return
     # A daily bar is stamped before its close, so it knows what was announced on its day.
     delay = 0 if bars["step"][-1] >= DAY else DAY
-    for (kind,), rows in events.sort("kind", "date").group_by("kind", maintain_order=True):
+    ordered = events.sort("kind", "announced")  # Of a date given twice, the first word counts.
+    for (kind,), rows in ordered.group_by("kind", maintain_order=True):
         day, announced = _instants(rows["date"]), _instants(rows["announced"].fill_null(date.min))
-        timed = rows["timing"].is_not_null().to_numpy()
+        # A weekend's has no close to come after, and in two slots Monday would carry it twice.
+        timed = (rows["timing"].is_not_null() | (rows["date"].dt.weekday() > _FRIDAY)).to_numpy()
         after = rows["timing"].eq_missing("after").to_numpy()
         for slot, chosen, shift in (
             ("timed", timed, after),
