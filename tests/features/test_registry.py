@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nextbar.data.panel import context_series
-from nextbar.features.registry import FAMILIES, family_module, fit_family
+from nextbar.features.registry import family_module, family_names, fit_family
 from tests.synthetic import closes, market, normalised, walk
 
 PRICES = pl.col("open", "high", "low", "close")
 CONTEXT = context_series(closes(walk(4000, 9), asset="V", asset_class="context"))
-pytestmark = pytest.mark.parametrize("name", FAMILIES)
+pytestmark = pytest.mark.parametrize("name", family_names())
 
 
 def fitted(name, panel):

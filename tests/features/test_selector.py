@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.signal import lfilter
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from nextbar.features.registry import Family
@@ -20,7 +21,7 @@ def chosen():
     rng = np.random.default_rng(0)
     sign, size, a, b, c, base, *noise = rng.standard_normal((18, ROWS))
     target = 0.3 * sign + np.exp(0.4 * size) * rng.standard_normal(ROWS)
-    bars = pl.DataFrame({"time": weekdays(ROWS), "target": target, "base_x": base})
+    bars = pl.DataFrame({"time": weekdays(ROWS), "target": target, "horizon": 1.0, "base_x": base})
     features = [
         family("own", sign=sign, size=size, twin=sign + 0.1 * noise[0], flat=np.ones(ROWS)),
         family("sum", a=a, b=b, c=c, total=a + b + c + 0.1 * noise[1]),
@@ -59,6 +60,33 @@ def test_each_feature_has_its_reason(chosen):
 
 
 def test_no_family_at_all_leaves_the_base_inputs():
-    bars = pl.DataFrame({"time": weekdays(50), "target": 0.0, "base_x": np.arange(50.0)})
+    bars = pl.DataFrame(
+        {"time": weekdays(50), "target": 0.0, "horizon": 1.0, "base_x": np.arange(50.0)}
+    )
     selection, _ = select(bars, [], SelectSettings())
     assert selection.transform(bars, pl.DataFrame()).shape == (50, 1)
+
+
+def kept_of(target, time, horizon, columns):
+    bars = pl.DataFrame({"time": time, "target": target, "horizon": horizon, "base_x": 0.0})
+    own = family("own", **{f"n{i}": x for i, x in enumerate(columns)})
+    return list(select(bars, [own], SelectSettings())[0].weights)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_is_not_kept_because_assets_that_move_together_look_like_many(seed):
+    rng, days, assets = np.random.default_rng(seed), 600, 30
+    shared = np.tile(rng.standard_normal((31, days)), assets)
+    target, *columns = shared + 0.3 * rng.standard_normal(shared.shape)
+    time = np.tile(weekdays(days), assets)
+    assert len(kept_of(target, time, 1.0, columns)) <= 1
+    assert "own_n0" in kept_of(target + 0.3 * columns[0], time, 1.0, columns)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_slow_noise_is_not_kept_because_overlapping_targets_look_like_many(seed):
+    rng, count = np.random.default_rng(seed), 6000
+    target = np.convolve(rng.standard_normal(count + 19), np.ones(20), "valid") / 20**0.5
+    columns = lfilter([0.25], [1, -0.97], rng.standard_normal((30, count)))
+    assert len(kept_of(target, weekdays(count), 20.0, columns)) <= 1
+    assert "own_n0" in kept_of(target + 0.5 * columns[0], weekdays(count), 20.0, columns)

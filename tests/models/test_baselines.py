@@ -7,21 +7,18 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.levels import LEVELS, TAILS
-from nextbar.evaluation.audit import AuditSettings, Record, audit
 from nextbar.forecast import fitting
 from nextbar.forecast.recipe import Recipe
 from nextbar.models.baselines import classical
 from nextbar.models.baselines.catalog import BASELINES
-from nextbar.models.baselines.quantiles import from_quantiles
 from nextbar.models.baselines.tabular import examples
-from nextbar.models.common.dataset import COLUMNS, Dataset
+from nextbar.models.common.dataset import Dataset
 from nextbar.models.common.saved import identity, load_trained, save_trained
-from nextbar.models.registry import fit_model, load_model, model_settings
-from tests.synthetic import NO_NETWORKS, market, only
+from nextbar.models.common.walk import fit_model, load_model, train_model, unpacked
+from nextbar.models.registry import model_settings
+from tests.synthetic import NO_NETWORKS, dataset, market, only
 
 NAMES = ("base_size", "base_return", "signal", "noise")
 LENGTH = 500
@@ -33,13 +30,11 @@ def data():
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(2 * LENGTH, len(NAMES))).astype(np.float32)
     parts = [None] * 40 + ["train"] * 300 + ["validation"] * 80 + ["test"] * 80
-    known = {
-        "asset": np.repeat(["A", "B"], LENGTH),
-        "target": inputs[:, 2] + 0.5 * rng.normal(size=2 * LENGTH),
-        "split": parts * 2,
-    }
-    bars = pl.DataFrame({name: known.get(name, np.ones(2 * LENGTH)) for name in COLUMNS})
-    return Dataset.of(bars, inputs, NAMES)
+    one = dataset(inputs[:LENGTH], np.zeros(LENGTH)).bars
+    bars = pl.concat([one, one.with_columns(asset=pl.lit("B"))]).with_columns(
+        target=inputs[:, 2] + 0.5 * rng.normal(size=2 * LENGTH), split=pl.Series(parts * 2)
+    )
+    return Dataset(bars, inputs, NAMES, np.array([0, LENGTH]))
 
 
 def installed(name):
@@ -55,9 +50,13 @@ def settings_of(name, **values):
 
 def forecast(name, trained, data, rows):
     """The point, then any distribution, as one array."""
-    prediction = load_model(name, trained, NAMES).predict(data, rows)
-    spread = vars(prediction.distribution).values() if prediction.distribution else []
+    (prediction,) = load_model(name, trained, NAMES).predict(data, rows)
+    spread = [prediction.distribution.knots] if prediction.distribution else []
     return np.column_stack([prediction.point, *spread])
+
+
+def state_of(*given):
+    return unpacked(fit_model(*given))[0].state
 
 
 def changed_from(data, row):
@@ -72,8 +71,10 @@ def changed_from(data, row):
 def test_fits_saves_and_forecasts_without_look_ahead(name, data, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     settings = settings_of(name).token()
-    trained = fit_model(name, data, settings)
-    assert identity(fit_model(name, changed_from(data, 420), settings)) == identity(trained)
+    instants = [data.bars["time"][420]]
+    trained, refit = walk = train_model(name, data, instants, settings)
+    other = train_model(name, changed_from(data, 420), instants, settings)
+    assert list(map(identity, other)) == list(map(identity, walk))
     assert not list(tmp_path.iterdir())
 
     save_trained(trained, tmp_path / name)
@@ -93,14 +94,14 @@ def test_fits_saves_and_forecasts_without_look_ahead(name, data, tmp_path, monke
         forecast(name, loaded, live, np.array([history - 1])), full[5:6], atol=2e-5
     )
 
-    everything = data.relabel(pl.when(pl.col("split").is_not_null()).then(pl.lit("train")))
-    again = model_settings(name, loaded.settings, name).for_refit(loaded.state)
-    refitted = forecast(name, fit_model(name, everything, again), data, rows)
+    refitted = forecast(name, refit, data, rows)
     assert np.isfinite(refitted).all() and not np.array_equal(refitted, full)
     assert capfd.readouterr() == ("", "")
 
 
 def test_all_pass_the_audit_at_a_longer_horizon(monkeypatch):
+    from nextbar.evaluation.audit import AuditSettings, Record, audit
+
     monkeypatch.setenv("NEXTBAR_WORKERS", "1")
     others = {name: {} for name in BASELINES if installed(name)}
     params = NO_NETWORKS | only() | {"baselines": others, "target": {"horizon": 3}}
@@ -138,7 +139,7 @@ def test_exported_arrays_forecast_as_scikit_learn_does(name, data):
     settings = settings_of(name, **({} if name == "svr" else trees))
     trained, rows = fit_model(name, data, settings), data.rows("test")
     x, y = examples(data, "train", settings.max_rows)
-    kept = settings.for_refit(trained.state)
+    kept = settings.for_refit(unpacked(trained)[0].state)
     expected = classical.estimator(kept, x).fit(x, y).predict(data.inputs[rows].astype(float))
     np.testing.assert_allclose(forecast(name, trained, data, rows)[:, 0], expected, atol=1e-10)
 
@@ -172,10 +173,10 @@ def test_ridge_and_voting_are_scikit_learns(data):
 def test_validation_rows_hold_back_a_signal_that_does_not_last(data):
     turned = pl.when(pl.col("split") == "train").then("target").otherwise(-pl.col("target"))
     empty = replace(data, bars=data.bars.with_columns(turned))
-    assert fit_model("ridge", data, settings_of("ridge")).state["penalty"] < 0.2
-    assert fit_model("ridge", empty, settings_of("ridge")).state["penalty"] >= 1
+    assert state_of("ridge", data, settings_of("ridge"))["penalty"] < 0.2
+    assert state_of("ridge", empty, settings_of("ridge"))["penalty"] >= 1
     boosting = settings_of("gradient_boosting", trees=40, leaf_rows=1, learning_rate=0.5)
-    assert fit_model("gradient_boosting", empty, boosting).state["trees"] < 10
+    assert state_of("gradient_boosting", empty, boosting)["trees"] < 10
 
 
 @pytest.mark.filterwarnings("ignore:.*(val_check_steps|LeafSpec)")  # from the library's trainer
@@ -210,7 +211,7 @@ def test_the_adapter_forecasts_as_the_library_does(name, data):
 def test_default_quantiles_spread_on_a_short_series(name, data):
     rows = data.rows("test")
     predictor = load_model(name, fit_model(name, data, settings_of(name)), NAMES)
-    quantiles, target = predictor.predict(data, rows).distribution.quantiles, data.target[rows]
+    quantiles, target = predictor.predict(data, rows)[0].distribution.quantiles, data.target[rows]
     # The 98% interval, from 600 training rows. Untrained, DLinear's holds about half.
     assert np.mean((quantiles[:, 1] < target) & (target < quantiles[:, -2])) > 0.9
 
@@ -219,15 +220,6 @@ def test_a_time_limit_ends_training_after_one_step(data):
     settings = settings_of("dlinear", max_seconds=1e-9, epochs=50, patience=50)
     assert len(fit_model("dlinear", data, settings).tables["curve"]) == 1
     assert settings.token().max_seconds is None
-
-
-@pytest.mark.parametrize("law", [stats.t(5, 0.3, 0.8), stats.norm(-0.2, 1.5), stats.t(4, 9, 1)])
-def test_shortfall_and_direction_follow_from_crossed_quantiles(law):
-    prediction = from_quantiles(law.ppf(LEVELS)[None, ::-1])
-    shortfall = [law.expect(ub=law.ppf(tail), conditional=True) for tail in TAILS]
-    np.testing.assert_allclose(prediction.distribution.shortfall[0], shortfall, rtol=0.04)
-    assert prediction.distribution.p_up[0] == pytest.approx(law.sf(0), abs=0.004)
-    assert prediction.point[0] == pytest.approx(law.median())
 
 
 @pytest.mark.parametrize(("name", "extra"), [("xgboost", "xgboost"), ("tft", "neuralforecast")])

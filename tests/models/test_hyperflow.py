@@ -1,5 +1,7 @@
 """Each member's own claim, and the mixture arithmetic."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,19 +10,21 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from nextbar.data.levels import LEVELS
-from nextbar.evaluation.explain import ExplainSettings, explain
 from nextbar.models.hyperflow import model
 from nextbar.models.hyperflow.esn import fit_esn
 from nextbar.models.hyperflow.hypernetwork import Hypernetwork
 from nextbar.models.hyperflow.members import MEMORY, TCN, scan
-from nextbar.models.hyperflow.mixture import summarise
 from nextbar.models.hyperflow.settings import Settings
+from nextbar.models.nn.head import MixtureHead
+from nextbar.models.nn.mixture import summarise, variances
 from tests.synthetic import dataset
+
+HEAD = partial(MixtureHead, horizons=1, settings=Settings())
 
 
 def forecast(data, **settings):
-    predictor = model.load(model.fit(data, Settings(**settings)))
-    return predictor, data.rows("test"), predictor.predict(data, data.rows("test"))
+    predictor, rows = model.load(model.fit(data, Settings(**settings))), data.rows("test")
+    return rows, predictor.predict(data, rows)[0]
 
 
 @given(st.integers(0, 9999))
@@ -28,17 +32,22 @@ def test_the_summary_is_that_of_the_mixture(seed):
     rng = np.random.default_rng(seed)
     weight, mean = rng.dirichlet(np.full(6, 0.5)), rng.normal(0, 2, 6)
     deviation = np.exp(rng.normal(0, 1.2, 6))
-    summary = summarise(*(x.reshape(1, 2, 3) for x in (weight, mean, deviation)))
+    summary = summarise(weight[None], mean[None], deviation[None])
+    parts = variances(*(x.reshape(1, 2, 3) for x in (weight, mean, deviation)))
     spread, law = summary.distribution, stats.norm(mean, deviation)
     np.testing.assert_allclose(law.cdf(spread.quantiles.T) @ weight, LEVELS, atol=1e-7)
-    assert spread.p_up[0] == pytest.approx(law.sf(0) @ weight)
+    # Between two quantiles the distribution is interpolated.
+    assert np.searchsorted(LEVELS, 1 - spread.p_up[0]) == np.searchsorted(
+        LEVELS, law.cdf(0) @ weight
+    )
     variance = weight @ (deviation**2 + mean**2) - (weight @ mean) ** 2
-    assert sum(summary.details.values())[0] == pytest.approx(variance)
-    # The mean below a quantile, by parts.
-    edge = spread.quantiles[0, LEVELS.index(0.05)]
-    x = edge - np.geomspace(1e-7, 500, 20_001)[::-1]
-    area = integrate.simpson(law.cdf(x[:, None]) @ weight, x=x)
-    assert spread.shortfall[0, 1] == pytest.approx(edge - area / 0.05, abs=1e-4)
+    assert sum(parts.values())[0] == pytest.approx(variance)
+    # The mean beyond a quantile, by parts.
+    reach = np.geomspace(1e-7, 500, 20_001)
+    for level, side, beyond in ((0.01, -1, law.cdf), (0.99, 1, law.sf)):
+        edge = spread.quantiles[0, LEVELS.index(level)]
+        area = integrate.simpson(beyond(edge + side * reach[:, None]) @ weight, x=reach)
+        assert spread.tail_mean(level)[0] == pytest.approx(edge + side * area / 0.01, abs=1e-3)
 
 
 def test_the_scan_is_the_recursion_over_its_memory():
@@ -62,7 +71,7 @@ def test_the_esn_forgets_its_start_and_remembers_the_recent_past():
 
 def test_the_tcn_is_causal_with_the_stated_receptive_field():
     torch.manual_seed(0)
-    tcn = TCN(2, 5, channels=16, kernel=3, layers=2, branches=(1, 2, 4, 8), dropout=0).eval()
+    tcn = TCN(2, HEAD, channels=16, kernel=3, layers=2, branches=(1, 2, 4, 8), dropout=0).eval()
     torch.nn.init.normal_(tcn.head.linear.weight)
     x = torch.randn(1, 120, 2, requires_grad=True)
     tcn(x, steps=40)[0, 10].sum().backward()
@@ -77,7 +86,7 @@ def test_the_mdn_recovers_a_known_mixture():
     share = 0.5 + 0.3 * x[:, 0]
     target = np.where(rng.random(12_000) < share, 1.0, -1.0) + 0.3 * rng.standard_normal(12_000)
     settings = {"members": ["mdn"], "learning_rate": 0.02, "weight_decay": 0, "mdn_dropout": 0}
-    _, rows, prediction = forecast(dataset(x, target), **settings, patience=10, epochs=40)
+    rows, prediction = forecast(dataset(x, target), **settings, patience=10, epochs=40)
     quantiles, share = prediction.distribution.quantiles, share[rows, None]
     true_levels = share * stats.norm.cdf(quantiles, 1, 0.3) + (1 - share) * stats.norm.cdf(
         quantiles, -1, 0.3
@@ -96,7 +105,7 @@ def test_the_dssm_tracks_a_linear_gaussian_system_nearly_as_well_as_kalman():
         mean, variance = a * (mean + gain * (observed[t] - mean)), a * a * (1 - gain) * variance + q
         kalman[t] = mean
     data = dataset(observed[:-1, None], observed[1:])
-    _, rows, prediction = forecast(data, members=["dssm"], learning_rate=0.01)
+    rows, prediction = forecast(data, members=["dssm"], learning_rate=0.01)
     ours, best = (np.mean((x - data.target[rows]) ** 2) for x in (prediction.point, kalman[rows]))
     memoryless = np.polyfit(observed[rows], data.target[rows], 1, full=True)[1][0] / len(rows)
     assert ours < 1.03 * best < memoryless
@@ -111,7 +120,7 @@ def test_the_hypernetwork_shifts_weight_at_a_planted_regime_change():
     data = dataset(np.column_stack([x, flags]), target, ("x", "regime_state", "regime_change"))
     # Too narrow to learn both regimes.
     narrow = {"tcn_channels": 1, "tcn_layers": 1, "tcn_branches": [8], "tcn_dropout": 0}
-    _, rows, prediction = forecast(data, members=["tcn", "hyper"], learning_rate=0.01, **narrow)
+    rows, prediction = forecast(data, members=["tcn", "hyper"], learning_rate=0.01, **narrow)
     weight, since = prediction.details["weight_tcn"], rows % 200
     before, after = (
         weight[(turbulent[rows] == 0) & (since > 190)],
@@ -121,29 +130,9 @@ def test_the_hypernetwork_shifts_weight_at_a_planted_regime_change():
 
 
 def test_adaptation_is_twice_as_fast_at_a_regime_change():
-    hyper = Hypernetwork(1, 1, 2, 1, 1, hidden=4, depth=1, embedding=2, adaptation=0.2)
+    hyper = Hypernetwork(1, HEAD, 2, 1, 1, hidden=4, depth=1, embedding=2, adaptation=0.2)
     z, change = torch.zeros(1, MEMORY + 1, 7), torch.zeros(1, MEMORY + 1)
     z[0, -1] = 1
     usual = hyper.context(z, change).diff(dim=1)
     change[0, -1] = 1
     torch.testing.assert_close(hyper.context(z, change).diff(dim=1), 2 * usual, atol=1e-3, rtol=0)
-
-
-def test_shap_ranks_planted_inputs_first_and_finds_their_bar():
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((6000, 5))
-    data = dataset(x, 0.6 * np.roll(x[:, 3], 1) + np.exp(0.4 * x[:, 1]) * rng.standard_normal(6000))
-    predictor, *_ = forecast(data, members=["tcn"], epochs=10, learning_rate=0.01)
-    tables = explain(predictor, data, {"x3": "planted"}, ExplainSettings(rows=40, permutations=2))
-
-    def top(table, output):
-        return tables[table].filter(output=output).sort("shap").row(-1, named=True)
-
-    assert (top("features", "point")["feature"], top("features", "width")["feature"]) == (
-        "x3",
-        "x1",
-    )
-    assert top("families", "point")["family"] == "planted"
-    assert (top("lags", "point")["first_lag"], top("lags", "width")["first_lag"]) == (1, 0)
-    checks = tables["checks"]
-    assert (checks["change_without_top"] > checks["change_without_random"]).all()

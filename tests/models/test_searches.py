@@ -4,25 +4,30 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
+from sklearn.metrics import mean_pinball_loss
 
 from nextbar.core.parallel import serially
-from nextbar.models.common.model import Trained
+from nextbar.data.distribution import Distribution
+from nextbar.data.levels import LEVELS, SCORED, pinball
+from nextbar.models.common.model import DivergedError, Prediction, Trained
 from nextbar.models.common.saved import identity
+from nextbar.models.common.trials import Trials, score
+from nextbar.models.common.walk import load_model, search_model, train_model, unpacked
 from nextbar.models.fate_net import search as fate_search
 from nextbar.models.hyperflow import search as hyper_search
-from nextbar.models.nn.training import DivergedError
-from nextbar.models.registry import fit_model, model_settings, search_model, search_settings
-from nextbar.models.trials import Trials, score
+from nextbar.models.registry import model_settings, search_settings
 from tests.synthetic import TOKEN, dataset
 
 X, NOISE = np.random.default_rng(0).standard_normal((2, 1500))
 DATA = dataset(X[:, None], 0.5 * X + NOISE)
 
 
-def searched(name, data=DATA, resume=None, **settings):
-    base = fit_model(name, data, model_settings(name, TOKEN, name))
+def searched(name, data=DATA, values=None, resume=None, **settings):
+    base = train_model(name, data, (), model_settings(name, TOKEN | (values or {}), name))
     with serially():
-        return search_model(name, data, base, search_settings(name, settings), resume)
+        return unpacked(
+            search_model(name, data, (), base, search_settings(name, settings), resume)[0]
+        )[0]
 
 
 def test_a_configuration_is_trained_once_and_a_diverged_one_scores_badly():
@@ -60,11 +65,24 @@ def test_an_interrupted_search_resumes_and_ends_as_an_unbroken_one(tmp_path, mon
     assert resumed.tables["trials"].equals(unbroken.tables["trials"])
     trials, front = unbroken.tables["trials"], unbroken.tables["pareto"]
     assert (trials["embed_dim"] % trials["heads"] == 0).all()
-    assert front["mape_ratio"].min() == trials["mape_ratio"].min()
+    assert front["pinball_ratio"].min() == trials["pinball_ratio"].min()
     assert front.filter("chosen")["lstm_hidden"].item() == unbroken.settings["lstm_hidden"]
 
 
-def test_mopsos_objectives_are_ratios_to_the_last_close():
+def test_mopsos_objectives_are_pinball_loss_and_mae():
+    rows = DATA.rows("validation")
+    target, centre = DATA.target[rows], 0.5 * X[rows]
+    spread = Distribution(centre[:, None] + stats.norm.ppf(LEVELS))
+    errors = fate_search.return_errors(DATA, rows, Prediction(centre, spread))
+    ours, theirs = (
+        sum(mean_pinball_loss(target, middle + law.ppf(q), alpha=q) for q in LEVELS[SCORED])
+        for middle, law in ((centre, stats.norm), (0 * centre, stats.t(5)))
+    )
+    assert errors["pinball_ratio"] == pytest.approx(ours / theirs)
+    assert errors["mae_ratio"] == pytest.approx(np.abs(NOISE[rows]).sum() / np.abs(target).sum())
+
+
+def test_the_papers_objectives_are_ratios_to_the_last_close():
     rows = DATA.rows("validation")
     target, actual = DATA.bars[rows]["target", "actual"].to_numpy().T
     errors = fate_search.price_errors(DATA, rows, target / 2)
@@ -78,14 +96,26 @@ def test_mopsos_objectives_are_ratios_to_the_last_close():
 
 
 @pytest.mark.parametrize(("later", "kept"), [(1, (0.5, 1)), (-1, (0, 0))])
-def test_spgo_is_kept_as_far_as_validation_supports_it(later, kept):
+@pytest.mark.parametrize(("loss", "tuned_on"), [("distribution", "pinball"), ("mse", "mae")])
+def test_spgo_is_kept_as_far_as_validation_supports_it(later, kept, loss, tuned_on):
     """The latest training rows drift upwards; the validation rows go on, or turn."""
     drift = np.select([np.arange(1500) >= 1050, np.arange(1500) >= 800], [later, 1])
-    tuned = searched("msnet", dataset(X[:, None], drift + NOISE), evaluations=900)
+    tuned = searched("msnet", dataset(X[:, None], drift + NOISE), {"loss": loss}, evaluations=900)
     outcome = tuned.state["fine_tuning"]
     assert kept[0] <= outcome["share_kept"] <= kept[1]
-    assert outcome["validation_mae_kept"] <= outcome["validation_mae_before"]
-    assert (tuned.tables["convergence"]["mae"].diff().drop_nulls() <= 0).all()
+    assert outcome["validation_kept"] <= outcome["validation_before"]
+    assert (tuned.tables["convergence"][tuned_on].diff().drop_nulls() <= 0).all()
+
+
+def test_spgos_loss_from_stored_activations_is_that_of_the_network_it_gives():
+    data = dataset(X[:, None], np.exp(0.5 * X) * NOISE + 0.5)
+    base = train_model("msnet", data, (), model_settings("msnet", TOKEN, "msnet"))
+    (tuned,) = search_model("msnet", data, (), base, search_settings("msnet", {"evaluations": 300}))
+    rows, outcome = data.rows("validation"), unpacked(tuned)[0].state["fine_tuning"]
+    (made,) = load_model("msnet_spgo", tuned, data.names).predict(data, rows)
+    loss = pinball(made.distribution.quantiles[:, SCORED], data.target[rows], LEVELS[SCORED]).mean()
+    assert loss == pytest.approx(outcome["validation_kept"], rel=1e-4)
+    assert loss < 0.99 * outcome["validation_before"]
 
 
 def test_folds_expand_within_the_training_rows_with_a_gap():

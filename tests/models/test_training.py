@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 from nextbar.core.errors import NextbarError
-from nextbar.models.nn.point import fit_network
+from nextbar.models.nn.point import PointTask
 from nextbar.models.nn.settings import Optimizer, WindowSettings
+from nextbar.models.nn.training import train
 from nextbar.models.nn.windows import Windows
 from tests.synthetic import dataset
 
@@ -16,11 +17,11 @@ def linear(inputs, settings):
     return nn.Sequential(nn.Flatten(), nn.Linear(inputs * settings.window, 1), nn.Flatten(0))
 
 
-def fit(noise=0.0, par=(), **settings):
+def fit(noise=0.0, cutoffs=(), start=None, **values):
     x, error = np.random.default_rng(0).standard_normal((2, 1000))
-    return fit_network(
-        linear, dataset(x[:, None], x + noise * error), WindowSettings(window=2, **settings), par
-    )
+    settings = WindowSettings(window=2, **values)
+    task = PointTask(dataset(x[:, None], x + noise * error), settings)
+    return train(lambda: linear(1, settings), task, settings, cutoffs, start).trained(settings)
 
 
 def test_windows_are_views_that_stay_within_their_asset():
@@ -43,8 +44,15 @@ def test_training_stops_early_and_keeps_its_best_epoch():
     np.testing.assert_array_equal(again.weights["1.weight"], trained.weights["1.weight"])
 
 
-def test_a_trial_behind_par_is_given_up():
-    assert len(fit(epochs=9, par=[np.inf, 0.0]).tables["curve"]) == 2
+def test_a_trial_behind_its_cutoff_is_given_up():
+    assert len(fit(epochs=9, cutoffs=[np.inf, 0.0]).tables["curve"]) == 2
+
+
+def test_a_refit_goes_on_briefly_from_the_first_fit():
+    first = fit(epochs=10)
+    losses = fit(epochs=10, start=first).tables["curve"]["validation_loss"]
+    assert len(losses) < 10
+    assert losses[0] < first.state["loss"]
 
 
 def test_a_diverged_loss_is_one_clear_message():
