@@ -31,11 +31,11 @@ _LEVELS = np.array(LEVELS[SCORED])
 _SCORED = slice(2, -2)  # of the knots
 _STRETCH_OF_TIME = 20  # bars, or four horizons if more
 # The priors: `har`'s share beside a network and its deviation, and that of a stretch's log.
-_HAR_SHARE, _HAR_SHARE_DEVIATION, _STRETCH_DEVIATION = 0.5, 0.3, 0.05
+_HAR_SHARE, _HAR_SHARE_DEVIATION, _STRETCH_DEVIATION = 0.35, 0.3, 0.05
 _DRIFT_KEPT = 0.5  # Returns drift, but a model's estimate of that is half noise.
 _BLEND_STEPS, _LEAST_WEIGHT = 8, 0.03
 # `best` where the errors say nothing, and the square of the t that a searched blend must pass.
-_PRIOR_WEIGHTS, _NETWORKS_WEIGHT, _SEARCHED = {"har": 0.3, "garch": 0.1}, 0.6, 3.0
+_PRIOR_WEIGHTS, _NETWORKS_WEIGHT, _SEARCHED = {"har": 0.08, "garch": 0.035}, 0.885, 3.0
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,11 @@ def _residual_knots(residual: Floats, overlap: float) -> Floats:
 
 
 def _har_share(network: Floats, har: Floats, target: Floats, noise: _Noise) -> float:
-    """The loss is near a parabola in the share, so three points give its least and its noise."""
+    """The loss is near a parabola in the share, so three points give its least and its noise.
+
+    Both get the same median here, as the medians are judged apart.
+    """
+    network = network + (har - network)[:, MEDIAN, None]
     none, half, whole = (_losses(network, har, share, target) for share in (0.0, 0.5, 1.0))
     curvature = max(2 * float((none + whole - 2 * half).mean()), 1e-12)
     least = 0.5 - (whole - none).mean() / (2 * curvature)
