@@ -139,5 +139,6 @@ def _predict(trained: Trained, data: Dataset, rows: Rows) -> list[Prediction]:
             )
             deviation = np.sqrt(process.total_variance(*known, bars)) / scale
             knots = (mean * bars / scale)[:, None] + deviation[:, None] * shape
-            found.append(Prediction(mean * bars / scale, Distribution.of_knots(knots, deviation)))
+            spread = Distribution.of_knots(knots, deviation)
+            found.append(Prediction(spread.median, spread))
     return [joined(found) for found in parts]
