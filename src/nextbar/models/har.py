@@ -92,7 +92,7 @@ def _predict(trained: Trained, data: Dataset, rows: Rows) -> list[Prediction]:
 
 
 def _runs(data: Dataset, rows: Rows) -> Iterator[tuple[slice, Floats, Floats]]:
-    """For each run's share of `rows`: the regressors, and the log of the slow size in volatilities."""
+    """Each run's share of `rows`, its regressors, and the log of its slow size in volatilities."""
     volatility = data.bars["volatility"].to_numpy()
     for start, stop in data.runs():
         own = slice(*np.searchsorted(rows, [start, stop]))
@@ -131,7 +131,8 @@ def _regressors(bars: pl.DataFrame) -> tuple[Floats, Floats]:
 
 def _fit_horizon(examples: list[tuple[Floats, Floats]], overlap: float) -> tuple[Floats, Floats]:
     every = max(sum(len(y) for _, y in examples) // _POOLED_ROWS, 1)
-    every += every % 5 == 0 or every % 7 == 0  # or it would keep to one weekday
+    while every % 5 == 0 or every % 7 == 0:  # or it would keep to one weekday
+        every += 1
     x, y = (np.concatenate([pair[k][::every] for pair in examples]) for k in (0, 1))
     pooled = _scale_regression(x, y, np.zeros(x.shape[1]), _POOLED_RIDGE * overlap)
     slopes = [
