@@ -11,7 +11,6 @@ import polars as pl
 from nextbar.core.parallel import parallel_map
 from nextbar.core.progress import track
 from nextbar.data.panel import context_series
-from nextbar.data.split import part_names
 from nextbar.forecast.folds import BATCH_ROWS
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.forecast.live import MotionlessError, Tracker
@@ -85,9 +84,9 @@ def _as_first_made(
         rows = table.join(false, on=["asset", "time"], how="anti", maintain_order="left")
         if made:
             then = pl.concat(one[key] for one in made)
-            then = then.join(table, on=["asset", "time"], how="semi")
-            part = forecaster.preparation.labeller.split.part(then["time"].to_numpy())
-            rows = pl.concat([rows, then.with_columns(split=part_names(part))])
+            since = table.select("asset", "time", "split", "target_time")
+            then = then.drop("split", "target_time").join(since, on=["asset", "time"])
+            rows = pl.concat([rows, then[table.columns]])
         order = table.select("asset", "time")
         merged[key] = order.join(rows, on=["asset", "time"], maintain_order="left")[table.columns]
     return merged

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from zlib import crc32
 
 import numpy as np
 import polars as pl
@@ -58,9 +59,10 @@ def _drawn(training: Dataset, limit: int) -> np.ndarray:
     parts = np.array([one.bars["split"].fill_null("").to_numpy() for one in training.each()])
     validation = (parts == "validation").any(axis=0)
     lengths = np.diff(training.starts, append=len(training))
-    run = np.repeat(np.arange(len(lengths)), lengths)
-    block = (np.arange(len(training)) - training.starts[run]) // _BLOCK
-    draw = (block * (5**0.5 - 1) / 2 + run * 2**0.5) % 1
+    block = (np.arange(len(training)) - np.repeat(training.starts, lengths)) // _BLOCK
+    # By name, as an asset's place among the others moves when a new one is listed.
+    offsets = [crc32(name.encode()) / 2**32 for name in training.bars["asset"][training.starts]]
+    draw = (block * (5**0.5 - 1) / 2 + np.repeat(offsets, lengths)) % 1
     highest = np.sort(draw[validation])[limit] if validation.sum() > limit else 1.0
     return (validation | (parts == "test").any(axis=0)) & (draw <= highest)
 

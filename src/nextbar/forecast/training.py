@@ -43,7 +43,7 @@ def describe_training(training: Dataset, split: Split, schedule: Schedule) -> di
         ]
         for start, stop in training.runs()
     }
-    lengths = [float(one.bars["horizon"][-1]) for one in training.each()]
+    lengths = [one.bars["horizon"].median() for one in training.each()]
     return {
         "split": split.model_dump(mode="json"),
         "instants": schedule.model_dump(mode="json")["instants"],
