@@ -82,7 +82,7 @@ def test_no_baseline_is_earlier_on_simulated_bars():
 
 
 def test_assets_are_bounded_and_unusable_ones_skipped():
-    flat = asset("flat", 600, 300).with_columns(ret=0.0)
+    flat = asset("flat", 600, 300).with_columns(ret=0.0, capped=0.0)
     unusable = [flat, asset("late", 600, 0), asset("over", 600, 600), asset("short", 300, 100)]
     assert score(unusable, simulations=0).is_empty()
     usable = [asset(f"x{k}", 400, 300, k) for k in range(3)]
@@ -90,5 +90,5 @@ def test_assets_are_bounded_and_unusable_ones_skipped():
 
 
 def test_a_mostly_flat_series_is_scored():
-    thin = pl.col("ret", "bar_range") * (pl.int_range(pl.len()) % 40 == 0)
+    thin = pl.col("ret", "capped", "bar_range", "true_range") * (pl.int_range(pl.len()) % 40 == 0)
     assert score([asset("a", 900, 500).with_columns(thin)], simulations=0).height == 6

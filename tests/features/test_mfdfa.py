@@ -63,7 +63,7 @@ def test_nor_does_an_interpolated_gap():
     x = 0.01 * noise(256)
     before = rolling_mfdfa(x)["h_-5"][-1]
     x[64:80] = np.diff(np.log(np.linspace(100, 101, 17)))
-    bars = pl.DataFrame({"ret": x}).with_columns(filled=pl.int_range(256).is_between(64, 79))
+    bars = pl.DataFrame({"capped": x}).with_columns(filled=pl.int_range(256).is_between(64, 79))
     found = mfdfa.compute(bars, mfdfa.Settings(), Given())
     assert found["h_-5"][-1] == pytest.approx(before, abs=0.15)
 

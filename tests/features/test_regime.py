@@ -23,8 +23,9 @@ def troubled(seed):
     row = pl.int_range(pl.len())
     flat, halt = row.is_between(900, 1100), row.is_between(1800, 2200)
     return simulate(2600, np.random.default_rng(seed)).with_columns(
-        ret=pl.when(row == 300).then(-3.0).when(flat | halt).then(0.0).otherwise("ret"),
+        capped=pl.when(row == 300).then(-3.0).when(flat | halt).then(0.0).otherwise("ret"),
         bar_range=pl.when(flat).then(0.0).when(row % 50 > 0).then("bar_range"),
+        true_range=pl.when(flat).then(0.0).otherwise("true_range"),
         observed=~halt,
     )
 
@@ -39,7 +40,7 @@ def test_a_value_is_fixed_by_its_history_and_nothing_later(seed, end):
 @pytest.mark.parametrize("scale", [1e-5, 1e3])
 def test_scale_free(scale):
     bars = troubled(0)
-    scaled = bars.with_columns(pl.col("ret", "bar_range") * scale)
+    scaled = bars.with_columns(pl.col("capped", "bar_range", "true_range") * scale)
     assert compute(scaled).to_numpy() == pytest.approx(compute(bars).to_numpy(), abs=1e-7)
 
 
@@ -49,7 +50,7 @@ def test_a_planted_spell_is_entered_held_and_left(ranges):
     states = []
     for seed in range(20):
         calm = simulate(1500, np.random.default_rng(seed)).filter(~pl.col("turbulent")).head(700)
-        found = compute(calm.with_columns(pl.col("ret") * boost, ranges * boost))
+        found = compute(calm.with_columns(pl.col("capped", "true_range") * boost, ranges * boost))
         states.append(found["state"].to_numpy())
         assert found["change"].to_list()[1:] == (np.diff(states[-1]) != 0).tolist()
     turbulent = np.mean(states, axis=0)
@@ -57,6 +58,15 @@ def test_a_planted_spell_is_entered_held_and_left(ranges):
     assert turbulent[580:].mean() < 0.1 and turbulent[60:500].mean() < 0.25
 
 
+def test_a_gap_at_the_open_counts_as_a_range_does():
+    calm = simulate(1500, np.random.default_rng(0)).filter(~pl.col("turbulent")).head(400)
+    gap = pl.when(pl.int_range(400) == 399).then(0.08)
+    bars = calm.with_columns(capped=gap.otherwise("capped"), true_range=gap.otherwise("true_range"))
+    blind = regime.compute(bars, regime.Settings(true_range=False), Given())
+    assert compute(bars)["probability"][-1] > max(0.8, blind["probability"][-1] + 0.3)
+
+
 def test_a_series_that_never_moves_is_calm():
-    found = compute(pl.DataFrame({"ret": [0.0] * 50, "bar_range": 0.0, "observed": True}))
+    still = dict.fromkeys(("capped", "bar_range", "true_range"), np.zeros(50))
+    found = compute(pl.DataFrame(still | {"observed": True}))
     assert found["probability"].max() < 0.05 and found["state"].max() == 0

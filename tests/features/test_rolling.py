@@ -38,7 +38,7 @@ def noise(n, seed=0):
 
 
 def compute(family, x, window=WINDOW):
-    bars = pl.DataFrame({"ret": x, "filled": np.zeros(len(x), dtype=bool)})
+    bars = pl.DataFrame({"capped": x, "filled": np.zeros(len(x), dtype=bool)})
     return family.compute(bars, family.Settings(window=window), Given())
 
 

@@ -99,7 +99,7 @@ def volatility_rule(ret: Floats) -> Flags:
 
 
 def simulate(count: int, rng: np.random.Generator) -> pl.DataFrame:
-    """Bars with known change points: `ret`, `bar_range`, `observed` and `turbulent`.
+    """Bars with known change points: what the `regime` family reads, and `turbulent`.
 
     Calm spells of 100 to 400 bars alternate with spells of 30 to 120 at 1.5 to 3 times the
     volatility. Returns are Student-t with 6 degrees of freedom. A fifth of each bar's variance
@@ -114,7 +114,9 @@ def simulate(count: int, rng: np.random.Generator) -> pl.DataFrame:
     return pl.DataFrame(
         {
             "ret": path[:, -1],
+            "capped": path[:, -1],
             "bar_range": np.ptp(path[:, 4:], axis=1),
+            "true_range": path[:, 4:].max(axis=1, initial=0) - path[:, 4:].min(axis=1, initial=0),
             "observed": np.ones(count, dtype=bool),
             "turbulent": level > 1,
         }
