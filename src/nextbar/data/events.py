@@ -78,7 +78,8 @@ class Calendar:
     def ahead(self, until: np.ndarray, length: Floats) -> tuple[pl.Series, Floats, Floats]:
         """From each bar up to `until`: the events' kinds, their lift, and whether there are any."""
         rows, reach = len(self._time), np.maximum.accumulate(until.view(np.int64))
-        variance, kinds = np.zeros(rows), {}
+        variance = np.zeros(rows)
+        kinds: dict[str, np.ndarray] = {}
         for dates in self._dates:
             first = np.maximum(
                 np.searchsorted(reach, dates.day), np.searchsorted(self._time, dates.announced)

@@ -59,7 +59,8 @@ class Labeller(Section):
         | `event`, `lift` | the events within the horizon, and the log of how much they widen it |
         """
         calendar = known_events.Calendar(bars, events, self.reactions)
-        columns, inputs = {}, calendar.past()
+        inputs = calendar.past()
+        columns: dict[str, Any] = {}
         for horizon in self.horizons:
             length, expected = bars_ahead(bars, horizon), expected_time(bars, horizon)
             labels = _labels(bars, horizon, length, expected, self.split)

@@ -17,7 +17,7 @@ from nextbar.data.trailing import capped, ewma, lagged, lately, log_ratio, ratio
 # Half-lives in bars: RiskMetrics' decay of 0.94 (HyperFlow eq. 7), and a decay of 0.99 that
 # anchors it with this share of the variance.
 _FAST, _SLOW, _SLOW_SHARE = 11.2, 70, 0.25
-# In the slow mean a move counts for ten deviations at most, so a crisis does not swell it for years.
+# In the slow mean a move counts for ten deviations at most, so no crisis swells it for years.
 _SLOW_LIMIT = 10
 _MIN_VOLATILITY = 1e-7
 _DEAD_AFTER = 500  # bars without a move

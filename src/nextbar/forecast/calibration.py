@@ -34,7 +34,7 @@ class Correction(Section):
         if raw.distribution is None:
             return self.shrunk(raw.point)[:, None] + self.residuals
         knots = raw.distribution.knots
-        if self.har_share:
+        if har is not None and self.har_share:
             knots = knots + self.har_share * (har - knots)
         return knots + (self.shrunk(knots[:, MEDIAN]) - knots[:, MEDIAN])[:, None]
 
@@ -83,7 +83,7 @@ class Calibration(Section):
         return Prediction(point, spread, {} if name == BEST else raw[name].details)
 
     def member(self, name: str, raw: Mapping[str, Prediction], lift: Floats) -> Floats:
-        """A model's knots as a part of `best`. One that cannot know of events is widened for them."""
+        """A model's knots as a part of `best`, widened for events if it cannot know of them."""
         knots = self._centred(name, raw, lift)
         return widened(knots, lift) if is_blind(name, raw[name]) else knots
 

@@ -7,6 +7,7 @@ by as much as that noise calls for.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numba
 import numpy as np
@@ -56,7 +57,7 @@ class _Noise:
         self._overlap = errors.overlap
 
     def variance(self, x: Floats) -> float:
-        """Of the mean of `x`. Few stretches may agree by chance, so independent rows are a floor."""
+        """Of the mean of `x`. Few stretches may agree by chance: independent rows are a floor."""
         sums = np.bincount(self._stretch, x - x.mean())
         clustered = (sums**2).sum() / len(x) ** 2 * len(sums) / max(len(sums) - 1, 1)
         return float(max(clustered, x.var() / len(x) * (1 + self._overlap) / 2, 1e-30))
@@ -124,7 +125,7 @@ def _har_share(network: Floats, har: Floats, target: Floats, noise: _Noise) -> f
 
 def _shrinkage(
     point: Floats, target: Floats, noise: _Noise, settings: ForecastSettings
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """The factor in [0, 1] with the least MAE, discounted by the chance that its gain is luck."""
     if not settings.shrink:
         return {}

@@ -17,9 +17,9 @@ from nextbar.features.selector import SelectSettings
 from nextbar.forecast.calibration import BEST, ForecastSettings
 from nextbar.models.common.model import ModelSettings
 from nextbar.models.registry import (
-    in_order,
     baselines,
     has_search,
+    in_order,
     model_names,
     model_settings,
     search_settings,

@@ -132,8 +132,8 @@ def _refit(name: str, first: Trained, data: Dataset) -> Trained:
 def _with_validation(data: Dataset) -> Dataset:
     times = data.bars["time"].gather(data.rows("train")).sort()
     start = times[int((1 - _LATEST_SHARE) * len(times))]
-    part = pl.when(pl.col("target_time") < start).then(pl.lit("train"))
-    part = part.when(pl.col("time") >= start).then(pl.lit("validation"))
+    earlier = pl.when(pl.col("target_time") < start).then(pl.lit("train"))
+    part = earlier.when(pl.col("time") >= start).then(pl.lit("validation"))
     return data.relabel(pl.when(pl.col("split").is_not_null()).then(part))
 
 

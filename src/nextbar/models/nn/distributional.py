@@ -31,7 +31,7 @@ Body = Callable[[int, S], nn.Module]
 
 
 class Headed(nn.Module):
-    """A body under the head: windows [batch, steps, inputs] to [batch, horizons, 3 * components]."""
+    """A body under the head: [batch, steps, inputs] to [batch, horizons, 3 * components]."""
 
     def __init__(self, build: Body, inputs: int, horizons: int, settings: NetworkSettings) -> None:
         super().__init__()
