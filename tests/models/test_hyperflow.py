@@ -86,7 +86,7 @@ def test_the_mdn_recovers_a_known_mixture():
     share = 0.5 + 0.3 * x[:, 0]
     target = np.where(rng.random(12_000) < share, 1.0, -1.0) + 0.3 * rng.standard_normal(12_000)
     settings = {"members": ["mdn"], "learning_rate": 0.02, "weight_decay": 0, "mdn_dropout": 0}
-    rows, prediction = forecast(dataset(x, target), **settings, patience=10, epochs=40)
+    rows, prediction = forecast(dataset(x, target), **settings, bound=None, patience=10, epochs=40)
     quantiles, share = prediction.distribution.quantiles, share[rows, None]
     true_levels = share * stats.norm.cdf(quantiles, 1, 0.3) + (1 - share) * stats.norm.cdf(
         quantiles, -1, 0.3
