@@ -140,7 +140,7 @@ stages:
     deps: [data/stamps/audit, data/bars.parquet, data/normalized.parquet, data/features,
            data/inputs.parquet, models/forecaster, reports/forecasts.parquet]
     params: [audit, ingest, clean, split, target, normalize, features, select, train, search,
-             baselines, plugins, forecast]
+             baselines, plugins, forecast, portfolio]
     outs: [reports/audit.json]
 
   report:

@@ -134,7 +134,8 @@ explain:
   rows: 96
 
 audit:
-  cuts: 6
+  cuts: 6             # bars replayed from file to forecast
+  plugin_bars: 20000  # bars at which each of your plugins is replayed
 
 report:
   title: nextbar report

@@ -1,15 +1,19 @@
 """Check the run for look-ahead, and fail it on a mismatch."""
 
-import os
+from contextlib import suppress
+from pathlib import Path
 
 import polars as pl
 
+from nextbar.audit.auditor import audit
+from nextbar.audit.record import Record
+from nextbar.audit.settings import AuditSettings
 from nextbar.core.errors import NextbarError
 from nextbar.core.progress import log
-from nextbar.core.storage import write_json
-from nextbar.evaluation.audit import AuditSettings, Record, audit
+from nextbar.core.storage import file_hash, read_json, write_json
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.forecast.recipe import SECTIONS, Recipe
+from nextbar.portfolio.settings import PortfolioSettings
 from nextbar.workspace import files
 from nextbar.workspace.params import section, values
 from nextbar.workspace.stored_features import stored_families
@@ -17,23 +21,36 @@ from nextbar.workspace.stored_inputs import stored_dataset
 
 
 def main() -> None:
-    os.environ["NEXTBAR_DEVICE"] = "cpu"  # A GPU does not repeat a fit to the byte.
-    features = {family.name: columns for family, columns in stored_families()}
     record = Record(
-        pl.scan_parquet(files.PANEL), features, stored_dataset(), pl.scan_parquet(files.FORECASTS)
-    )
-    result = audit(
         pl.read_parquet(files.BARS),
-        Recipe.of({key: values(key) for key in SECTIONS}),
+        pl.read_parquet(files.PANEL),
+        {family.name: columns for family, columns in stored_families()},
+        stored_dataset(files.INPUTS),
         Forecaster.load(files.FORECASTER),
-        record,
-        section("audit", AuditSettings),
+        pl.scan_parquet(files.FORECASTS),
     )
+    code, memory = file_hash(files.STAMPS / "audit"), {}
+    with suppress(FileNotFoundError, ValueError):
+        memory = read_json(files.LAST_AUDIT).get(code, {})
+    result = audit(
+        record,
+        Recipe.of({key: values(key) for key in SECTIONS}, listed_only=True),
+        section("audit", AuditSettings),
+        positions=_table(Path("data/positions.parquet")),
+        books=_table(Path("reports/portfolio.parquet")),
+        portfolio=section("portfolio", PortfolioSettings),
+        memory=memory,
+    )
+    write_json(files.LAST_AUDIT, {code: memory})
     write_json(files.AUDIT, result)
     for flag in result["flags"]:
         log.info("Too good to be true for traded prices: %s.", flag)
     if not result["passed"]:
         raise NextbarError(
-            f"The audit found look-ahead in the {result['first_mismatch']}. Make that column "
-            f"depend on past bars alone. {files.AUDIT} lists every check."
+            f"The audit found look-ahead in the {result['first_mismatch']}. Make it depend on "
+            f"past bars alone. {files.AUDIT} lists every check."
         )
+
+
+def _table(path: Path) -> pl.DataFrame | None:
+    return pl.read_parquet(path) if path.exists() else None

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from nextbar.audit.settings import AuditSettings
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section, parse_section, suggest
 from nextbar.data.providers.settings import FetchSettings
-from nextbar.evaluation.audit import AuditSettings
 from nextbar.evaluation.diagnose import DiagnoseSettings
 from nextbar.evaluation.explain import ExplainSettings
 from nextbar.evaluation.settings import EvaluateSettings

@@ -147,7 +147,7 @@ def awkward_run():
 def test_later_rows_change_no_figure():
     held, forecasts, panel = awkward_run()
     books = assess(held, forecasts, panel)
-    audit = audit_books(books, held, forecasts, panel, cuts=5)
+    audit = audit_books(books.table, held, forecasts, panel, cuts=5)
     assert audit["passed"].to_list() == [True] * 5 and (audit["rows"] == 8).all()
     assert books.findings.filter(kind="backtest")["asset"].to_list() == ["OLD"]
     assert_frame_equal(books.table, assess(held, forecasts, panel).table, check_exact=True)
@@ -162,7 +162,7 @@ def test_the_audit_sees_a_leak_of_one_bar(monkeypatch):
 
     monkeypatch.setattr(walk, "outcomes", leaking)
     run = awkward_run()
-    assert not audit_books(assess(*run), *run)["passed"].all()
+    assert not audit_books(assess(*run).table, *run)["passed"].all()
 
 
 @pytest.mark.parametrize("taken_for_a_split", [False, True])

@@ -9,6 +9,8 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from nextbar.api.params import over_defaults
+from nextbar.audit.auditor import audit
+from nextbar.audit.record import Record
 from nextbar.data.events import NO_EVENTS
 from nextbar.data.findings import warn_of
 from nextbar.data.quality import all_findings, quality_table
@@ -41,6 +43,8 @@ class Run:
         All that was changed, left out or doubted in the prices, and each asset's totals.
     books
         The risk of the positions in money, with its backtest.
+    audit
+        The search for look-ahead, as in `reports/audit.json`. It runs when first asked for.
     forecaster
         The fitted models, to `save` or to `predict` from later bars.
     params
@@ -90,6 +94,17 @@ class Run:
         given = self.positions, self.forecasts, self.fit.prepared.panel
         with threadpool_limits(1):
             return assess(*given, self.sections.portfolio, self.sections.evaluate)
+
+    @cached_property
+    def audit(self) -> dict[str, Any]:
+        return audit(
+            Record.of(self.fit),
+            self.sections.recipe,
+            self.sections.audit,
+            positions=self.positions,
+            books=None if self.positions is None else self.books.table,
+            portfolio=self.sections.portfolio,
+        )
 
     @cached_property
     def _evaluation(self) -> Evaluation:

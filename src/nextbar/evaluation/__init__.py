@@ -1,1 +1,1 @@
-"""Scores, tests, risk, regimes, the backtest, the audit and explanations."""
+"""Scores, tests, risk, regimes, the backtest and explanations."""

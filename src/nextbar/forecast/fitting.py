@@ -1,7 +1,8 @@
 """The whole fit in memory: the steps that the pipeline's stages call, one after another."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import polars as pl
 
@@ -78,7 +79,12 @@ def prepare(bars: pl.DataFrame, recipe: Recipe, events: pl.DataFrame = NO_EVENTS
 
 def fit_models(prepared: Prepared, recipe: Recipe) -> dict[str, Walk]:
     """Each model, followed by what its search gives."""
-    models, given = {}, (prepared.training, prepared.schedule.instants)
+    return walk_models(prepared.training, prepared.schedule.instants, recipe)
+
+
+def walk_models(training: Dataset, instants: Sequence[datetime], recipe: Recipe) -> dict[str, Walk]:
+    """`fit_models` on any training rows."""
+    models, given = {}, (training, instants)
     for name, settings in recipe.models.items():
         models[name] = train_model(name, *given, settings)
         if search := recipe.searches.get(name):

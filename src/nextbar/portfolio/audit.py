@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nextbar.portfolio.assess import Books, Frame, assess_live
+from nextbar.portfolio.assess import Frame, assess_live
 from nextbar.portfolio.figures import FIGURES, TIME
 from nextbar.portfolio.holdings import matched, split_ratios
 from nextbar.portfolio.market import read_series, ticks
@@ -17,7 +17,7 @@ _KEYS = ["portfolio", "model", "horizon", "time"]
 
 
 def audit_books(
-    books: Books,
+    books: pl.DataFrame,
     positions: pl.DataFrame,
     forecasts: Frame,
     panel: Frame,
@@ -26,7 +26,7 @@ def audit_books(
 ) -> pl.DataFrame:
     """Make each book's figures again at some origins, with every later row cut away.
 
-    `books` is what `assess` gave for the other arguments. The later bars, forecasts and positions
+    `books` is the `table` that `assess` gave for the other arguments. The later bars, forecasts and positions
     go, and so do the outcomes of the forecasts that stay. The live entry point is what runs, so
     this also shows that it is the procedure that was backtested.
 
@@ -36,9 +36,10 @@ def audit_books(
         For each `portfolio` and `time` of a cut: the `rows` compared, their largest `difference`
         as a share of the largest figure, and whether it `passed`.
     """
-    names = matched(positions["asset"].to_list(), books.assets["asset"].unique().to_list())
+    assets = forecasts.lazy().select(pl.col("asset").unique()).collect()["asset"]
+    names = matched(positions["asset"].to_list(), assets.to_list())
     series, results = read_series(panel, set(names.values())), []
-    for (name,), table in books.table.partition_by("portfolio", as_dict=True).items():
+    for (name,), table in books.partition_by("portfolio", as_dict=True).items():
         times = table.filter(pl.len().over("time") == pl.len().over("time").max())["time"]
         times = times.unique().sort()
         for place in np.unique(np.linspace(0, len(times) - 1, cuts + 2)[1:-1].astype(int)):

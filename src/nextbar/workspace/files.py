@@ -32,6 +32,7 @@ FORECASTER = Path("models/forecaster")
 
 CHECKED = Path(".nextbar/checked.json")
 LAST_TRAINING = Path(".nextbar/training.json")
+LAST_AUDIT = Path(".nextbar/audit.json")
 PUBLISHED = Path(".nextbar/published")
 RETIRED = Path(".nextbar/retired")
 SCRATCH = Path(".nextbar/scratch")

@@ -129,7 +129,7 @@ class Dataset:
             (start, start, start + int(np.searchsorted(time[start:stop], last, side="right")))
             for (start, stop), last in zip(self.runs(), reach, strict=True)
         ]
-        return data._cut([span for span in spans if span[2] > span[0]])
+        return data.cut([span for span in spans if span[2] > span[0]])
 
     def before(self, instant: datetime) -> "Dataset":
         """What was known before `instant`, all of it as training rows."""
@@ -143,7 +143,7 @@ class Dataset:
         start = np.maximum(rows[first] + 1 - history, self.starts[run[first]])
         if (rows[last] + 1 - start).sum() == len(self):
             return self, rows
-        piece = self._cut(list(zip(start, start, rows[last] + 1, strict=True)))
+        piece = self.cut(list(zip(start, start, rows[last] + 1, strict=True)))
         return piece, rows + np.repeat(piece.starts - start, last + 1 - first)
 
     def thinned(self, limit: int) -> "Dataset":
@@ -159,7 +159,7 @@ class Dataset:
             holds = np.array([before[blocks[i][2]] - before[blocks[i][1]] for i in order])
             wanted = (holds > 0) & (np.cumsum(holds) - holds < share * limit)
             chosen.update(order[wanted].tolist())
-        return self._cut([blocks[i] for i in sorted(chosen)])
+        return self.cut([blocks[i] for i in sorted(chosen)])
 
     def batches(self, size: int) -> Iterator[tuple["Dataset", Rows, slice]]:
         """Pieces of about `size` rows, with their history.
@@ -169,7 +169,7 @@ class Dataset:
 
         def piece(group: list[Span]) -> tuple[Dataset, Rows, slice]:
             own = np.concatenate([np.arange(lead, stop) >= first for lead, first, stop in group])
-            return self._cut(group), np.flatnonzero(own), slice(group[0][1], group[-1][2])
+            return self.cut(group), np.flatnonzero(own), slice(group[0][1], group[-1][2])
 
         group: list[Span] = []
         for block in self._blocks(size, 2 * MEMORY):
@@ -186,7 +186,7 @@ class Dataset:
             for first in range(start, stop, size)
         ]
 
-    def _cut(self, spans: list[Span]) -> "Dataset":
+    def cut(self, spans: list[Span]) -> "Dataset":
         """A run for each (start, first, stop), whose rows before `first` are history only."""
         rows = np.concatenate([np.arange(start, stop) for start, _, stop in spans])
         lengths = np.array([stop - start for start, _, stop in spans])

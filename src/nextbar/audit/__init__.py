@@ -1,0 +1,1 @@
+"""The search for look-ahead that every run makes in itself."""

@@ -1,0 +1,95 @@
+"""What a run made, which the audit reads, and what a check says of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from nextbar.core.storage import fingerprint
+from nextbar.data.panel import context_series
+from nextbar.features.registry import Context
+from nextbar.forecast.fitting import Fit
+from nextbar.forecast.forecaster import Forecaster
+from nextbar.models.common.dataset import Dataset
+from nextbar.models.common.saved import identity
+
+OUTCOMES = ("actual", "target", "split")
+
+
+@dataclass(frozen=True)
+class Check:
+    """One comparison, over `count` bars or rows. `whole` are the assets covered at every bar."""
+
+    kind: str
+    name: str
+    count: int
+    mismatch: str | None = None
+    whole: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Record:
+    """A run's artifacts. Each of `features`, and `data`, has a row for each row of `panel`."""
+
+    bars: pl.DataFrame  # as ingested
+    panel: pl.DataFrame
+    features: Mapping[str, pl.LazyFrame]
+    data: Dataset
+    forecaster: Forecaster
+    forecasts: pl.LazyFrame
+
+    @staticmethod
+    def of(fit: Fit) -> "Record":
+        """From a fit in memory."""
+        made = fit.prepared
+        features = {name: columns.lazy() for name, columns in made.features.items()}
+        return Record(
+            made.bars, made.panel, features, made.data, fit.forecaster, fit.forecasts.lazy()
+        )
+
+    @cached_property
+    def context(self) -> Context:
+        return context_series(self.bars)
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """Which rows are forecast from, but for retracted bars, which the panel has forgotten."""
+        return (self.panel["split"].is_not_null() & ~self.panel["retracted"]).to_numpy()
+
+    def place(self, row: int) -> str:
+        """A row's asset and time, for a message."""
+        asset, time = self.panel["asset", "time"].row(int(row))
+        return f"{asset} at {str(time).removesuffix(' 00:00:00')}"
+
+    def bars_up_to(self, row: int) -> pl.DataFrame:
+        """The ingested bars of a row's asset, of which the row's own is the newest."""
+        asset, time = self.panel["asset", "time"].row(int(row))
+        return self.bars.filter(pl.col("asset") == asset, pl.col("time") <= time)
+
+    def before(self, instant: datetime) -> "Record":
+        """Without the bars from `instant` on, or any outcome that they gave."""
+        kept = self.panel["time"] < instant
+        known = pl.when(pl.col("target_time") < instant).then(pl.col(*OUTCOMES, "target_time"))
+        return replace(
+            self,
+            bars=self.bars.filter(pl.col("time") < instant),
+            panel=self.panel.filter(kept),
+            features={name: columns.filter(kept) for name, columns in self.features.items()},
+            data=Dataset.from_frame(self.data.with_labels(known).to_frame().filter(kept)),
+        )
+
+    def fingerprint(self) -> str:
+        """A hash of all but the forecasts, which follow from the rest."""
+        made = self.forecaster
+        fitted = (made.preparation, made.schedule, *(x for fold in made.calibrations for x in fold))
+        frames = (self.bars, self.panel, self.data.to_frame(), made.events, *self.features.values())
+        return fingerprint(
+            [
+                [one.model_dump(mode="json") for one in fitted],
+                {name: list(map(identity, walk)) for name, walk in made.models.items()},
+                [fingerprint(x.lazy().collect().hash_rows().to_numpy().tobytes()) for x in frames],
+            ]
+        )
