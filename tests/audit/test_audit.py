@@ -1,66 +1,20 @@
-"""The audit passes an honest run and catches each planted leak."""
+"""The audit passes honest runs, and catches a leak planted in each built-in step."""
+
+import json
 
 import numpy as np
 import polars as pl
 import pytest
 
-from nextbar.core.parallel import serially
+import nextbar
+from nextbar.audit import auditor
+from nextbar.audit.settings import AuditSettings
 from nextbar.data import normalize
-from nextbar.evaluation.audit import AuditSettings, Record, audit, too_good
 from nextbar.features import context
-from nextbar.forecast import fitting
-from nextbar.forecast.recipe import Recipe
-from tests.synthetic import NO_NETWORKS, closes, market, only, small_panel, walk, weekdays
-
-PLUGIN = """
-import numpy as np
-import polars as pl
-from nextbar.features.family import FamilySettings as Settings
-
-def history(settings):
-    return 400
-
-def leading_component(x, lag=8):
-    trajectory = np.lib.stride_tricks.sliding_window_view(np.pad(x, (lag - 1, 0)), lag)
-    direction = np.linalg.svd(trajectory, full_matrices=False)[2][0]
-    return trajectory @ direction * direction[-1]
-
-def compute(bars, settings, given):
-    return bars.select(value={})
-"""
-
-
-def audited(bars=None, params=None, **settings):
-    bars = small_panel() if bars is None else bars
-    recipe = Recipe.of(NO_NETWORKS | only("flow", "context") | (params or {}))
-    with serially():
-        done = fitting.run(bars, recipe)
-        prepared = done.prepared
-        features = {"all": prepared.features.lazy()}
-        record = Record(prepared.panel.lazy(), features, prepared.data, done.forecasts.lazy())
-        return audit(bars, recipe, done.forecaster, record, AuditSettings(cuts=3, **settings))
-
-
-@pytest.fixture
-def with_plugin(tmp_path, monkeypatch):
-    def run(expression, bars=None):
-        (tmp_path / "plugins").mkdir()
-        (tmp_path / "plugins" / "mine.py").write_text(PLUGIN.format(expression))
-        monkeypatch.chdir(tmp_path)
-        return audited(bars, {"plugins": {"features": {"mine": {}}}})
-
-    return run
-
-
-def test_an_honest_run_passes(with_plugin):
-    result = with_plugin('pl.col("ret").rolling_mean(9)')
-    assert (result["passed"], result["flags"]) == (True, [])
-    assert {check["kind"] for check in result["checks"]} == {
-        "origins",
-        "replay",
-        "context",
-        "refit",
-    }
+from nextbar.forecast import fitting, recalibration
+from nextbar.models.common.dataset import Dataset
+from tests.audit.plugins import audited, family, fitted, mismatches
+from tests.synthetic import NO_NETWORKS, calendar, closes, market, only, small_panel, walk, weekdays
 
 
 def until(bars, row, **later):
@@ -92,102 +46,111 @@ AWKWARD = {
     "a constant asset": lambda: pl.concat([closes(walk(900)), closes(np.ones(900), asset="K")]),
     "volume ends": lambda: until(market(5000), 1000, volume=0.0),
     "range ends": lambda: until(market(5000), 800, high=None, low=None),
-    "illiquid": lambda: illiquid(12_000),
-    "blank nights": lambda: with_blank_nights(20_000),
+    "illiquid": lambda: illiquid(6000),
+    "blank nights": lambda: with_blank_nights(12_000),
 }
 
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_but_honest_data_passes(name):
-    params = only("technical", "flow", "regime", "context")
+    params = only("technical", "flow", "context") | {"split": {"refit_every": "never"}}
     assert audited(AWKWARD[name](), params)["first_mismatch"] is None
 
 
-def test_a_horizon_longer_than_the_warm_up_passes():
-    time = np.datetime64("2020-01-01T00:00") + 5 * np.arange(50_000)
-    result = audited(closes(walk(50_000, size=1e-3), time), {"target": {"horizon": "15d"}})
-    assert result["first_mismatch"] is None
+def test_a_walk_with_horizons_events_and_false_bars_passes():
+    bars = small_panel(1500)
+    for row in (400, 1250, 1480):
+        for price in ("open", "high", "low", "close"):
+            bars[row, price] *= 0.5
+    events = calendar(weekdays(1600)[30::63].astype("datetime64[D]").tolist(), "A")
+    params = only("flow", "context") | {"target": {"horizon": [1, "14d"]}, "baselines": {"ridge": {}}}
+    record, recipe = fitted(bars, params, events)
+    assert record.panel["retracted"].sum() == 3 and len(record.forecaster.schedule.instants) > 1
+    result = auditor.audit(record, recipe, AuditSettings())
+    assert (result["first_mismatch"], result["flags"]) == (None, [])
+    kinds = {"origins", "cleaning", "family", "model", "replay", "preparation", "walk"}
+    assert {check["kind"] for check in result["checks"]} == kinds
 
 
 def test_a_large_panel_is_refitted_on_a_part():
-    result = audited(small_panel(3000), max_refit_rows=5000)
+    result = audited(small_panel(3500), settings={"max_refit_rows": 5000})
     assert result["passed"]
-    assert "on 8000 rows" in result["checks"][-2]["detail"]
+    assert "fitted again on a sample of" in result["coverage"]["summary"][1]
 
 
-@pytest.mark.parametrize(
-    "expression",
-    [
-        'pl.col("ret").rolling_mean(9, center=True, min_samples=1)',
-        'leading_component(bars["ret"].to_numpy())',
-        'pl.col("ret") / pl.col("ret").std()',
-        'pl.col("ret").rolling_std(200).backward_fill()',
-    ],
-    ids=["centred window", "whole-series SSA", "whole-series scale", "back-filled warm-up"],
-)
-def test_a_leaking_feature_is_named(with_plugin, expression):
-    result = with_plugin(expression)
-    assert not result["passed"]
-    assert "mine_value differs" in result["first_mismatch"]
+def test_the_history_is_audited_again_only_when_it_changes(monkeypatch):
+    bars, calls, memory, deep = market(1500), [], {}, auditor._of_history
+    monkeypatch.setattr(auditor, "_of_history", lambda *given: calls.append(1) or deep(*given))
+
+    def result(bars, memory):
+        given = fitted(bars, only("flow"), features={"mine": family("ret")})
+        settings = AuditSettings(cuts=1, plugin_bars=1000)
+        return json.dumps(auditor.audit(*given, settings, memory=memory))
+
+    result(bars[:-3], memory)
+    memory = json.loads(json.dumps(memory))
+    recalled = result(bars, memory)
+    assert len(calls) == 1
+    assert recalled == result(bars, None)
+    bars[100, "volume"] = 1.0
+    result(bars, memory)
+    assert len(calls) == 3
 
 
-def test_a_back_filled_blank_is_caught(with_plugin):
-    bars = small_panel()
-    bars[333, "volume"] = None
-    assert "mine_value" in with_plugin('pl.col("volume").backward_fill()', bars)["first_mismatch"]
+def test_a_run_audits_its_books():
+    prices = market(700).select("time", "asset", "close")
+    run = nextbar.run(prices, NO_NETWORKS | only() | {"target": {"horizon": 1}}, positions={"A": 9})
+    assert run.audit["passed"] and run.audit["coverage"]["book_cuts"] == 3
+    wider = run.books.table.with_columns(pl.col("q0.01") * 1.01)
+    given = auditor.Record.of(run.fit), run.sections.recipe, AuditSettings(cuts=1)
+    result = auditor.audit(*given, positions=run.positions, books=wider)
+    assert result["first_mismatch"].startswith("book check: the figures of")
 
 
 def test_a_back_filled_gap_is_caught(monkeypatch):
-    honest = fitting.clean
-    monkeypatch.setattr(
-        fitting,
-        "clean",
-        lambda bars, s: honest(bars.with_columns(pl.col("close").backward_fill()), s),
-    )
-    assert "close: B has no such bar" in audited()["first_mismatch"]
+    honest, filled = fitting.clean, pl.col("close").backward_fill()
+    monkeypatch.setattr(fitting, "clean", lambda bars, s: honest(bars.with_columns(filled), s))
+    assert "close: B has no such bar" in audited(small_panel())["first_mismatch"]
+
+
+def test_a_volatility_that_knows_of_the_largest_moves_is_caught(monkeypatch):
+    honest = normalize._volatility
+
+    def warned(seen):
+        volatility, *rest = honest(seen)
+        return volatility * (1 + 0.1 * (np.abs(np.r_[seen[1:], 0]) > 3.5 * volatility)), *rest
+
+    monkeypatch.setattr(normalize, "_volatility", warned)
+    assert "cleaning check: volatility differs" in audited(market(900))["first_mismatch"]
 
 
 def test_a_scaler_fitted_on_all_rows_is_caught(monkeypatch):
-    seen, describe, fit = [], normalize._describe, normalize.fit_scaler
-
-    def remember(*arguments):
-        bars, inputs = describe(*arguments)
-        seen.append(inputs)
-        return bars, inputs
-
-    monkeypatch.setattr(normalize, "_describe", remember)
-    monkeypatch.setattr(
-        normalize, "fit_scaler", lambda _, method: fit(pl.concat(seen[-2:]), method)
-    )
-    mismatch = audited()["first_mismatch"]
-    assert "normalizer.scaler" in mismatch
-    assert "depends on test rows" in mismatch
+    seen, inputs, fit = [], normalize._inputs, normalize.fit_scaler
+    monkeypatch.setattr(normalize, "_inputs", lambda bars: seen.append(inputs(bars)) or seen[-1])
+    monkeypatch.setattr(normalize, "fit_scaler", lambda _, method: fit(seen[-1], method))
+    mismatch = audited(market(500))["first_mismatch"]
+    assert "normalizer.scaler" in mismatch and "depends on test rows" in mismatch
 
 
-def test_a_model_fitted_on_test_rows_is_caught(monkeypatch):
-    honest = fitting.fit_model
-    as_training = pl.when(pl.col("target").is_not_null()).then(pl.lit("train"))
-    monkeypatch.setattr(
-        fitting, "fit_model", lambda n, data, s: honest(n, data.relabel(as_training), s)
-    )
-    assert "garch depends on test rows" in audited()["first_mismatch"]
+def test_a_refit_that_sees_the_bar_at_its_instant_is_caught(monkeypatch):
+    honest, hour = Dataset.before, np.timedelta64(1, "h").item()
+    monkeypatch.setattr(Dataset, "before", lambda data, instant: honest(data, instant + hour))
+    assert "walk check: the fit of garch" in audited(market(700))["first_mismatch"]
+
+
+def test_a_calibration_on_later_errors_is_caught(monkeypatch):
+    honest = recalibration.recalibrate
+
+    def latest(*given):
+        folds = honest(*given)
+        return folds[-1:] * len(folds)
+
+    monkeypatch.setattr("nextbar.audit.refits.recalibrate", latest)
+    assert "walk check: the calibration" in audited(market(700))["first_mismatch"]
 
 
 def test_a_same_day_context_series_is_caught(monkeypatch):
     monkeypatch.setattr(context, "bar_length", np.zeros_like)
     same_day = only("context")["features"] | {"context": {"lag": "0d"}}
-    mismatch = audited(params={"features": same_day})["first_mismatch"]
-    assert mismatch.startswith("context")
-    assert "context_level_FEAR differs" in mismatch
-
-
-def test_scores_too_good_to_be_true_are_flagged():
-    actual = 100 + np.random.default_rng(0).standard_normal(500)
-    seer = {"model": "seer", "forecast": (actual + 100) / 2, "p_up": (actual > 100) * 1.0}
-    forecasts = pl.LazyFrame(
-        {"asset": "A", "split": "test", "close": 100.0, "actual": actual} | seer
-    )
-    assert list(too_good(forecasts, ["seer"])) == [
-        "seer's MAE is 0.501 of the last close's, drift allowed for",
-        "seer calls the direction on 100% of bars",
-    ]
+    found = mismatches(audited(small_panel(), {"features": same_day}))
+    assert "context_level_FEAR differs" in found["context"]

@@ -8,6 +8,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from nextbar.audit.auditor import audit
+from nextbar.audit.record import Record
+from nextbar.audit.settings import AuditSettings
 from nextbar.core.errors import NextbarError
 from nextbar.forecast import fitting
 from nextbar.forecast.recipe import Recipe
@@ -100,16 +103,14 @@ def test_fits_saves_and_forecasts_without_look_ahead(name, data, tmp_path, monke
 
 
 def test_all_pass_the_audit_at_a_longer_horizon(monkeypatch):
-    from nextbar.evaluation.audit import AuditSettings, Record, audit
-
+    
     monkeypatch.setenv("NEXTBAR_WORKERS", "1")
     others = {name: {} for name in BASELINES if installed(name)}
     params = NO_NETWORKS | only() | {"baselines": others, "target": {"horizon": 3}}
     # Shrinking a point to zero would hide a mismatch in it.
     bars, recipe = market(320), Recipe.of(params | {"forecast": {"shrink": False}}).token()
     done = fitting.run(bars, recipe)
-    record = Record(done.prepared.panel.lazy(), {}, done.prepared.data, done.forecasts.lazy())
-    result = audit(bars, recipe, done.forecaster, record, AuditSettings(cuts=2))
+    result = audit(Record.of(done), recipe, AuditSettings(cuts=2))
     assert result["first_mismatch"] is None
     assert set(others) < set(done.forecasts["model"])
 

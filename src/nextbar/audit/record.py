@@ -77,7 +77,7 @@ class Record:
             self,
             bars=self.bars.filter(pl.col("time") < instant),
             panel=self.panel.filter(kept),
-            features={name: columns.filter(kept) for name, columns in self.features.items()},
+            features={k: x.filter(kept) for k, x in self.features.items() if x.collect_schema()},
             data=Dataset.from_frame(self.data.with_labels(known).to_frame().filter(kept)),
         )
 
