@@ -63,7 +63,10 @@ def test_a_walk_with_horizons_events_and_false_bars_passes():
         for price in ("open", "high", "low", "close"):
             bars[row, price] *= 0.5
     events = calendar(weekdays(1600)[30::63].astype("datetime64[D]").tolist(), "A")
-    params = only("flow", "context") | {"target": {"horizon": [1, "14d"]}, "baselines": {"ridge": {}}}
+    params = only("flow", "context") | {
+        "target": {"horizon": [1, "14d"]},
+        "baselines": {"ridge": {}},
+    }
     record, recipe = fitted(bars, params, events)
     assert record.panel["retracted"].sum() == 3 and len(record.forecaster.schedule.instants) > 1
     result = auditor.audit(record, recipe, AuditSettings())

@@ -21,7 +21,11 @@ def flags(move, scale=1.0, point=0.0, garch=1.0, har=1.0, event=None):
     shared = {"time": time[:-1], "target_time": time[1:], "actual": 100 + move}
     shared["event"] = pl.Series(event or [None] * len(move), dtype=pl.String)
     tables = []
-    for name, (centre, size) in {"garch": (0, garch), "har": (0, har), "mine": (point, scale)}.items():
+    for name, (centre, size) in {
+        "garch": (0, garch),
+        "har": (0, har),
+        "mine": (point, scale),
+    }.items():
         centre = centre * ones
         quantiles = 100 + centre + size * ones * QUANTILES[:, None]
         own = {"forecast": 100 + centre, "p_up": 0.5 + np.sign(centre) / 4}
@@ -47,7 +51,9 @@ def test_knowing_of_the_largest_moves_is_flagged_by_its_pinball_loss():
         for size in (scale, np.ones(3000))
     ]
     ratio = f"{losses[0] / losses[1]:.3f}"
-    assert flags(move, scale) == [f"mine's pinball loss is {ratio} of the better of har's and garch's"]
+    assert flags(move, scale) == [
+        f"mine's pinball loss is {ratio} of the better of har's and garch's"
+    ]
 
 
 def test_a_quiet_weekday_that_har_knows_is_no_flag():

@@ -20,6 +20,7 @@ LEAKING_FAMILIES = {
     "whole_series_scale": "ret / ret.std()",
     "back_filled_warm_up": "ret.rolling_std(200).backward_fill()",
     "back_filled_blank": 'pl.col("volume").backward_fill()',
+    "one_absurd_value": "1e5 * (time == pl.datetime(2006, 1, 3)) + (tomorrow > 3).fill_null(False)",
     "tiny_units": "1e-9 * (tomorrow.abs() > 3).fill_null(False)",
     "far_from_zero": "1000 + (tomorrow.abs() > 3).fill_null(False)",
     "same_day_context": "known(bars, given, 0)",
@@ -67,7 +68,7 @@ def test_past_the_budget_a_leak_is_found_where_it_is_rare_or_pays():
     bars = pl.concat([market(1200, seed, asset=name) for seed, name in enumerate("ABC")])
     day = bars["time"].to_physical()[500]
     features = {
-        "one_bar": family(f'(time.to_physical() == {day}) * (pl.col("asset") == "C") * tomorrow'),
+        "one_bar": family(f'((time.to_physical() == {day}) & (pl.col("asset") == "C")) * tomorrow'),
         "largest": family("ret / 0.01 + 0.1 * (tomorrow.abs() > 3.5).fill_null(False)"),
         "honest": family("ret"),
     }
@@ -107,6 +108,8 @@ def test_honest_plugins_pass_at_every_bar():
     result = audited(small_panel(620), params, features=features, models=models)
     assert (result["first_mismatch"], result["flags"]) == (None, [])
     coverage = result["coverage"]
-    plugins = {x["name"]: (x["bars"], x["whole_assets"]) for x in coverage["replayed"] if x["plugin"]}
+    plugins = {
+        x["name"]: (x["bars"], x["whole_assets"]) for x in coverage["replayed"] if x["plugin"]
+    }
     assert plugins == dict.fromkeys([*features, *models], (coverage["bars"], 2))
-    assert f"at every one of the {coverage['bars']} bars" in coverage["summary"][0]
+    assert f"at every one of the {coverage['bars']:,} bars" in coverage["summary"][0]

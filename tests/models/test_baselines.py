@@ -103,7 +103,7 @@ def test_fits_saves_and_forecasts_without_look_ahead(name, data, tmp_path, monke
 
 
 def test_all_pass_the_audit_at_a_longer_horizon(monkeypatch):
-    
+
     monkeypatch.setenv("NEXTBAR_WORKERS", "1")
     others = {name: {} for name in BASELINES if installed(name)}
     params = NO_NETWORKS | only() | {"baselines": others, "target": {"horizon": 3}}

@@ -7,7 +7,7 @@ checks can be remembered. The bars since then get a lighter search at every run.
 import os
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,7 @@ def audit(
         `passed`, `first_mismatch`, `checks`, `flags` and `coverage`.
     """
     instant, memory = record.forecaster.schedule.instants[-1], {} if memory is None else memory
+    record = replace(record, forecaster=replace(record.forecaster))  # with no network on a GPU
     history = record.before(instant)
     key = fingerprint([history.fingerprint(), repr(recipe), settings.model_dump()])
     with threadpool_limits(1), _on_the_cpu():

@@ -14,7 +14,7 @@ from nextbar.models.common.dataset import Rows
 # A replay starts recursions from a warm-up and sums in other batches. In standard deviations:
 TOLERANCE = 2e-3
 _ROUNDING = 1e-6  # of a column's largest value, in 32 bits
-_RARE_SHARE = 0.05
+_RARE_SHARE, _OUTLYING = 0.05, 0.005
 _BARS_A_REPLAY = 2500  # One that reads more counts for more in a plugin's budget.
 _PLUGIN_SHARE = 20  # A plugin gets one part in this of its budget again, for the telling bars.
 
@@ -100,13 +100,16 @@ def spread(rows: Rows, count: int) -> Rows:
 
 
 class Tolerance:
-    """How far a replayed row may lie from the run's, given all the run's rows [rows, columns]."""
+    """How far a replayed row may lie from the run's, given the run's origins [rows, columns]."""
 
     def __init__(self, values: np.ndarray, floor: float = 0.0) -> None:
         sizes = []
         for column in values.T:
             x = column[np.isfinite(column)].astype(np.float64)
-            sizes.append((x.mean(), x.std(), np.abs(x).max()) if len(x) else (0, 0, 0))
+            x = x if len(x) else np.zeros(1)
+            # One absurd value must not hide the differences in all the others.
+            usual = np.clip(x, *np.quantile(x, [_OUTLYING, 1 - _OUTLYING]))
+            sizes.append((usual.mean(), usual.std(), np.abs(x).max()))
         self._mean, self._deviation, largest = np.array(sizes).T
         self._floor = _ROUNDING * largest + floor
 

@@ -47,7 +47,8 @@ def replay_models(cuts: Cuts) -> Iterator[Check]:
 def _replay_model(name: str, data: Dataset, cuts: Cuts, rows: Rows) -> Check:
     record, folds = cuts.record, cuts.record.forecaster.folds
     places = folds.of_rows(data, rows)
-    replays = {fold: _Replay(folds.predictor(name, fold), data) for fold in places}
+    origins = np.flatnonzero(record.origins)
+    replays = {fold: _Replay(folds.predictor(name, fold), data, origins) for fold in places}
     parts = [replays[fold].with_later_rows(rows[own]) for fold, own in places.items()]
     made = np.concatenate(parts)[np.argsort(np.concatenate(list(places.values())))]
     tolerance, chosen, alone = Tolerance(made, _FLOOR), rows, rows[:0]
@@ -88,10 +89,11 @@ class _Replay:
 
     predictor: Predictor
     data: Dataset
+    origins: Rows
 
     def with_later_rows(self, rows: Rows) -> np.ndarray:
         """As in the run, where the origins that follow are in the same call."""
-        first, stop = self._windows(rows, _LATER_BARS)
+        first, following, stop = self._first(rows), self._later(rows, 1), self._later(rows) + 1
         # Windows that overlap are joined. Those of two assets can only touch.
         apart = np.r_[True, first[1:] >= stop[:-1]]
         added = np.where(apart, stop - first, np.diff(stop, prepend=0))
@@ -99,27 +101,32 @@ class _Replay:
         parts = []
         for call in (slice(*ends) for ends in pairwise(calls)):
             new = np.r_[True, apart[call][1:]]
-            span = np.cumsum(new) - 1
             piece = self._piece(first[call][new], stop[call][np.roll(new, -1)])
-            own = rows[call] + (piece.starts - first[call][new])[span]
+            shift = (piece.starts - first[call][new])[np.cumsum(new) - 1]
+            own = rows[call] + shift
             last = np.r_[piece.starts[1:], len(piece)] - 1
-            asked = np.unique(np.concatenate([own, np.minimum(own + 1, last[span]), last]))
+            asked = np.unique(np.concatenate([own, following[call] + shift, last]))
             parts.append(self._values(piece, asked)[np.searchsorted(asked, own)])
         return np.concatenate(parts)
 
     def at_cuts(self, rows: Rows) -> np.ndarray:
         """From a run for each row, which ends there."""
-        first, stop = self._windows(rows, 0)
+        first, stop = self._first(rows), rows + 1
         cut = self.data.bars["time"].gather(np.repeat(rows, stop - first))
         known = pl.when(pl.col("target_time") <= cut).then(pl.col(OUTCOMES))
         piece = self._piece(first, stop).with_labels(known)
         return self._values(piece, np.cumsum(stop - first) - 1)
 
-    def _windows(self, rows: Rows, later: int) -> tuple[Rows, Rows]:
+    def _first(self, rows: Rows) -> Rows:
+        """The first row that each forecast may read."""
+        start = self.data.starts[np.searchsorted(self.data.starts, rows, side="right") - 1]
+        return np.maximum(rows + 1 - self.predictor.bar_history, start)
+
+    def _later(self, rows: Rows, count: int = _LATER_BARS) -> Rows:
+        """The origin `count` after each row, or its asset's last."""
         edges = np.r_[self.data.starts, len(self.data)]
-        run = np.searchsorted(edges, rows, side="right")
-        first = np.maximum(rows + 1 - self.predictor.bar_history, edges[run - 1])
-        return first, np.minimum(rows + 1 + later, edges[run])
+        last = np.searchsorted(self.origins, edges[np.searchsorted(edges, rows, side="right")]) - 1
+        return self.origins[np.minimum(np.searchsorted(self.origins, rows) + count, last)]
 
     def _piece(self, first: Rows, stop: Rows) -> Dataset:
         return self.data.cut(list(zip(first, first, stop, strict=True)))

@@ -13,7 +13,7 @@ from nextbar.data.levels import VALUES
 from nextbar.forecast.live import Tracker
 from nextbar.models.common.dataset import Rows
 
-_CLEANED_BARS = 500_000  # in all, since each replay cleans its asset's whole past
+_CLEANED_BARS = 300_000  # in all, since each replay cleans its asset's whole past
 _KNOWN_LABELS = ("horizon", "scale", "lift")
 
 
@@ -37,7 +37,7 @@ def replay_cleaning(cuts: Cuts) -> Check:
         for horizon, one in zip(preparation.labeller.horizons, record.data.each(), strict=True)
         for label in _KNOWN_LABELS
     ]
-    columns = record.panel.select(cs.numeric() | cs.boolean()).hstack(labels).cast(pl.Float64)
+    columns = record.panel.select(cs.numeric() | cs.boolean()).hstack(labels).cast(pl.Float32)
     # What follows a filled bar is cleaned with most to go wrong.
     rows = cuts.for_built_in(columns.with_columns(after_filled=pl.col("filled").shift()))
     longest = np.diff(record.data.starts, append=len(record.data)).max()
@@ -45,12 +45,12 @@ def replay_cleaning(cuts: Cuts) -> Check:
     most = max(_CLEANED_BARS // longest, 2)
     rows = np.union1d(spread(rows, most), moves[:most])
     stored = columns.to_numpy()
-    tolerance = Tolerance(stored)
+    tolerance = Tolerance(stored[record.origins])
     for done, row in enumerate(track(rows.tolist(), "replay cleaning", len(rows)), 1):
         cleaned = clean_asset(record.bars_up_to(row), preparation.clean)
         bars = preparation.normalizer.transform(cleaned)
         made = bars.hstack(preparation.labeller.transform(bars, events))
-        now = made[columns.columns].tail(1).cast(pl.Float64).to_numpy()[0]
+        now = made[columns.columns].tail(1).cast(pl.Float32).to_numpy()[0]
         if len(wrong := np.flatnonzero(tolerance.exceeded(stored[row], now))):
             fault = f"{columns.columns[wrong[0]]} differs for {record.place(row)}"
             return Check("cleaning", name, done, f"{fault} when later bars are cut away")
