@@ -123,6 +123,13 @@ stages:
     outs: [reports/tables]
     metrics: [reports/metrics.json: {cache: false}]
 
+  portfolio:  # data/positions.csv may be absent, so its hash is in the stamp
+    cmd: nextbar stage portfolio
+    deps: [data/stamps/portfolio, data/sources.json, data/normalized.parquet,
+           reports/forecasts.parquet, reports/findings.csv]
+    params: [portfolio, evaluate, ingest]
+    outs: [data/positions.parquet, data/books, reports/portfolio.parquet, reports/risk.xlsx]
+
   diagnose:
     cmd: nextbar stage diagnose
     deps: [data/stamps/diagnose, data/normalized.parquet]

@@ -1,6 +1,11 @@
 """Refuse a bad start before DVC deletes any output, and write every other stage's stamp."""
 
-from nextbar.workspace.guards import require_current_params, require_prices, retire_unused_outputs
+from nextbar.workspace.guards import (
+    note_absent_positions,
+    require_current_params,
+    require_prices,
+    retire_unused_outputs,
+)
 from nextbar.workspace.params import read_params
 from nextbar.workspace.published import publish
 from nextbar.workspace.stamps import write_stamps
@@ -8,6 +13,7 @@ from nextbar.workspace.stamps import write_stamps
 
 def main() -> None:
     require_prices()
+    note_absent_positions()
     require_current_params()
     write_stamps(_validate)
     retire_unused_outputs()

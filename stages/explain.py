@@ -1,8 +1,8 @@
 """Attribute one model's forecasts to its inputs."""
 
+from nextbar.core.storage import read_json
 from nextbar.core.tables import write_csv
 from nextbar.evaluation.explain import ExplainSettings, explain
-from nextbar.core.storage import read_json
 from nextbar.features.selection import Selection
 from nextbar.workspace import files
 from nextbar.workspace.params import section

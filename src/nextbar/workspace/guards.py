@@ -14,6 +14,7 @@ from nextbar.workspace import files
 from nextbar.workspace.imports import files_under
 from nextbar.workspace.params import lookup, read_params, read_yaml
 from nextbar.workspace.pipeline import read_stages
+from nextbar.workspace.positions_file import positions_file
 from nextbar.workspace.upgrade import retire
 
 _MARKS = ("off", "family.json", "model.json")
@@ -42,9 +43,7 @@ def require_current_params() -> None:
 def require_prices() -> None:
     """Refuse a copy of a workspace that lacks its price files, where the sample would run."""
     here = {path.relative_to(files.RAW) for path in files_under(files.RAW)}
-    # `dvc exp run --temp` and `--queue` run in a copy of the tracked files, under .dvc/.
-    origin = Path(os.environ.get("DVC_ROOT", ".")).resolve()
-    if Path.cwd().resolve().is_relative_to(origin / ".dvc"):
+    if origin := _copied_from():
         there = {path.relative_to(origin / files.RAW) for path in files_under(origin / files.RAW)}
         if lacking := sorted(there - here):
             raise NextbarError(
@@ -61,6 +60,12 @@ def require_prices() -> None:
         )
 
 
+def note_absent_positions() -> None:
+    if (origin := _copied_from()) and (path := positions_file(origin)) and not positions_file():
+        name = path.relative_to(origin).as_posix()
+        log.info(f"This experiment runs in a copy that lacks {name}: `git add {name}` brings it.")
+
+
 def retire_unused_outputs() -> None:
     """Move away what a family or model that has left `params.yaml` wrote.
 
@@ -71,6 +76,12 @@ def retire_unused_outputs() -> None:
         written = folder.is_dir() and any((folder / name).exists() for name in _MARKS)
         if written and folder not in outs:
             log.info("%s", retire(Path(), folder))
+
+
+def _copied_from() -> Path | None:
+    """`dvc exp run --temp` and `--queue` run in a copy of a workspace's tracked files."""
+    origin = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    return origin if Path.cwd().resolve().is_relative_to(origin / ".dvc") else None
 
 
 def _dates(value: Any, key: str = "") -> Iterator[tuple[str, date]]:

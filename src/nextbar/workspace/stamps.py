@@ -19,6 +19,7 @@ from nextbar.workspace.imports import Graph, Libraries, files_under, imported_na
 from nextbar.workspace.params import lookup, read_params
 from nextbar.workspace.pipeline import Stage, is_enabled, read_stages, written_paths
 from nextbar.workspace.plugin_files import Uses, plugin_uses
+from nextbar.workspace.positions_file import positions_stamp
 
 Stamp = dict[str, str]
 
@@ -45,7 +46,7 @@ def write_stamps(validate: Callable[[], None]) -> None:
         write_json(files.CHECKED, recalled := {state: find_stamps(params, stages)})
     with replacing(files.STAMPS) as scratch:
         for name, stamp in recalled[state].items():
-            write_json(scratch / name, stamp)
+            write_json(scratch / name, stamp | (positions_stamp() if name == "portfolio" else {}))
 
 
 def find_stamps(

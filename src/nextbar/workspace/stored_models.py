@@ -12,4 +12,6 @@ def stored_models() -> dict[str, Walk]:
     names = [name for base in in_order(values("train")) for name in (base, tuned_name(base))]
     names += [*(values("baselines") or ()), *(values("plugins.models") or ())]
     folders = {name: files.TRAINED / name for name in names}
-    return {name: load_walk(path) for name, path in folders.items() if (path / "model.json").exists()}
+    return {
+        name: load_walk(path) for name, path in folders.items() if (path / "model.json").exists()
+    }
