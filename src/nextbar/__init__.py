@@ -5,20 +5,21 @@
 >>> run.latest.select("asset", "horizon", "var99")
 
 `read` gives the bars that a source holds, `run` fits and scores every model, `Forecaster`
-forecasts from new bars without training, and `score` judges forecasts that were made elsewhere.
-A fault in the input raises `NextbarError`.
+forecasts from new bars without training, `outlook` adds the books and the journal to that, and
+`score` judges forecasts that were made elsewhere. A fault in the input raises `NextbarError`.
 """
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nextbar.api.morning import Outlook, outlook
     from nextbar.api.running import Run, run
     from nextbar.api.scoring import score
     from nextbar.core.errors import NextbarError
     from nextbar.data.readers.source import read
     from nextbar.forecast.forecaster import Forecaster
 
-__all__ = ["Forecaster", "NextbarError", "Run", "read", "run", "score"]
+__all__ = ["Forecaster", "NextbarError", "Outlook", "Run", "outlook", "read", "run", "score"]
 
 
 def __getattr__(name: str) -> Any:
@@ -28,7 +29,9 @@ def __getattr__(name: str) -> Any:
     modules = {
         "Forecaster": "forecast.forecaster",
         "NextbarError": "core.errors",
+        "Outlook": "api.morning",
         "Run": "api.running",
+        "outlook": "api.morning",
         "read": "data.readers.source",
         "run": "api.running",
         "score": "api.scoring",

@@ -34,13 +34,27 @@ def predict(
     ] = None,
     model: Annotated[str, typer.Option(help="Any model of the last run.")] = "best",
     output: Annotated[
-        Path | None, typer.Option(help="Write every column to this CSV file.")
+        Path | None, typer.Option(help="Write every column to this .csv, .parquet or .xlsx file.")
     ] = None,
+    positions: Annotated[
+        Path | None, typer.Option(help="A what-if, in place of data/positions.csv.")
+    ] = None,
+    record: Annotated[
+        bool, typer.Option("--record", help="Add the forecasts to the journal. Implies --strict.")
+    ] = False,
+    strict: Annotated[
+        bool,
+        typer.Option(
+            "--strict",
+            help="Exit with 3 for a doubtful price or a book's new breach, else 4 for an asset's.",
+        ),
+    ] = False,
 ) -> None:
-    """Forecast each asset from its newest bar, with the saved models."""
-    from nextbar import predict as command
+    """Forecast each asset and book from the newest bars, with the saved models."""
+    from nextbar.predict.command import predict as run
 
-    command.predict(files or [], model, output)
+    status = run(files or [], model, output, positions, record)
+    raise typer.Exit(status if strict or record else 0)
 
 
 @app.command()

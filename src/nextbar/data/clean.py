@@ -82,13 +82,19 @@ def clean(bars: pl.DataFrame, settings: CleanSettings) -> Cleaned:
             rows += found
     if not kept:
         raise nothing_left(left_out)
-    names = [series["asset"][0] for series in assets]
-    for name in settings.splits:
-        if not any(_same(name, asset) for asset in names):
-            action = f"clean.splits names {name}, which is no asset to forecast: it does nothing."
-            remedy = suggest(name, names) if len(names) <= 20 else "Correct or remove the entry."
-            rows.append(Finding(name, None, "unmatched_setting", action, remedy))
+    rows += unmatched_names(settings, [series["asset"][0] for series in assets])
     return Cleaned(pl.concat(kept, rechunk=True), from_rows(rows), left_out)
+
+
+def unmatched_names(settings: CleanSettings, assets: list[str]) -> list[Finding]:
+    """The entries of `splits` that name none of `assets`."""
+    found = []
+    for name in settings.splits:
+        if not any(_same(name, asset) for asset in assets):
+            action = f"clean.splits names {name}, which is no asset to forecast: it does nothing."
+            remedy = suggest(name, assets) if len(assets) <= 20 else "Correct or remove the entry."
+            found.append(Finding(name, None, "unmatched_setting", action, remedy))
+    return found
 
 
 def clean_asset(bars: pl.DataFrame, settings: CleanSettings) -> pl.DataFrame:

@@ -22,6 +22,7 @@ PRESSING = (
     "unmatched_setting",
     "motionless",
     "left_out",
+    "empty_file",
     "stale",
     "calendar_run_out",
     "false_bar",

@@ -14,6 +14,7 @@ from nextbar.core.settings import Section, suggest
 from nextbar.core.storage import replacing
 from nextbar.data.clean import CleanSettings
 from nextbar.data.events import NO_EVENTS
+from nextbar.data.findings import warn_of
 from nextbar.data.labels import Labeller
 from nextbar.data.normalize import Normalizer
 from nextbar.data.readers.settings import IngestSettings
@@ -137,10 +138,16 @@ class Forecaster:
         -----
         UserWarning
             For what was doubted, found false or left out in the latest prices.
-        """
-        from nextbar.forecast.live import predict_source
 
-        return predict_source(self, source, model, events)
+        See Also
+        --------
+        nextbar.outlook : The same, with the books, the workbook and the journal.
+        """
+        from nextbar.forecast.live import read_latest
+
+        _, latest = read_latest(self, source, [model], events)
+        warn_of(latest.findings, latest.panel)
+        return latest.forecasts
 
     def members(self, names: Sequence[str], fold: int = -1) -> list[str]:
         """The models that must run for `names` in that fold."""

@@ -80,16 +80,7 @@ class Tracker:
     def tables(self, bars: pl.DataFrame, context: Context | None = None) -> Tables:
         """`update`, with each model's and horizon's row apart."""
         self._take(bars, context)
-        normalised, names = self.normalised, self._preparation.selection.names
-        if normalised["split"][-1] is None:
-            raise MotionlessError(
-                f"{normalised['asset'][0]} has no forecast: its price has not moved lately."
-            )
-        inputs = np.zeros((len(normalised), len(names)), dtype=np.float32)
-        inputs[-len(self.inputs) :] = self.inputs[-len(normalised) :]
-        data = Dataset.of(normalised, self._labels, inputs, names)
-        facts = origin_facts(normalised, self._labels).tail(1)
-        return price_tables(self._forecaster, self._names, data, np.array([len(data) - 1]), facts)
+        return _newest_tables(self._forecaster, self._names, [self])
 
     @property
     def drift(self) -> str:
@@ -141,6 +132,28 @@ class Tracker:
         inputs = preparation.selection.transform(self.normalised.tail(new), candidates)
         earlier = self.inputs[:-1] if settled is not None else self.inputs[:0]
         self.inputs = np.vstack([earlier, inputs])[-self._history :]
+        if self.normalised["split"][-1] is None:
+            raise MotionlessError(
+                f"{self.normalised['asset'][0]} has no forecast: its price has not moved lately."
+            )
+
+
+def _newest_tables(
+    forecaster: Forecaster, models: Sequence[str], trackers: list[Tracker]
+) -> Tables:
+    """The forecasts from each tracker's newest bar, in one pass through the models."""
+    bars = pl.concat((one.normalised for one in trackers), rechunk=True)
+    labels = pl.concat((one._labels for one in trackers), rechunk=True)
+    names, ends = (
+        forecaster.preparation.selection.names,
+        np.cumsum([len(one.normalised) for one in trackers]),
+    )
+    inputs = np.zeros((len(bars), len(names)), dtype=np.float32)
+    for one, end in zip(trackers, ends, strict=True):
+        recent = one.inputs[-len(one.normalised) :]
+        inputs[end - len(recent) : end] = recent
+    data, facts = Dataset.of(bars, labels, inputs, names), origin_facts(bars, labels)[ends - 1]
+    return price_tables(forecaster, models, data, ends - 1, facts)
 
 
 @dataclass(frozen=True)
@@ -158,7 +171,7 @@ def forecast_latest(
     """From ingested bars. Each forecast has a `drift` note."""
     context, preparation = context_series(bars), forecaster.preparation
     classes = preparation.normalizer.classes
-    rows, panels, findings, left_out = [], [], [], {}
+    trackers, left_out = [], {}
     for series in by_asset(bars.filter(pl.col("asset_class") != CONTEXT)):
         asset = series["asset"][0]
         if reason := unusable(series, preparation.clean, newly_listed=True):
@@ -168,43 +181,48 @@ def forecast_latest(
             series = series.with_columns(asset_class=pl.lit(classes[asset]))
         tracker = Tracker(forecaster, models)
         try:
-            rows.append(tracker.update(series, context).with_columns(drift=pl.lit(tracker.drift)))
+            tracker._take(series, context)
+            trackers.append(tracker)
         except MotionlessError:
             left_out[asset] = "its price has not moved lately"
-        else:
-            panels.append(tracker.normalised)
-            findings.append(asset_findings(tracker.bars, preparation.clean))
-    if not rows:
+    if not trackers:
         raise nothing_left(left_out)
-    panel = pl.concat(panels)
+    rows = pl.concat(_newest_tables(forecaster, models, trackers).values(), how="diagonal")
+    drifts = {one.normalised["asset"][0]: one.drift for one in trackers}
+    panel = pl.concat(one.normalised for one in trackers)
     gone = [
         found.Finding(k, None, "left_out", f"It is left out: {x}.") for k, x in left_out.items()
     ]
+    findings = [asset_findings(one.bars, preparation.clean) for one in trackers]
     every = pl.concat(
         [*findings, found.from_rows(gone), calendar_findings(panel, forecaster.events)]
     )
-    newest = found.newest_times(panel)
-    return Latest(pl.concat(rows, how="diagonal"), panel, found.pressing(every, newest))
+    return Latest(
+        rows.with_columns(drift=pl.col("asset").replace_strict(drifts)),
+        panel,
+        found.pressing(every, found.newest_times(panel)),
+    )
 
 
-def predict_source(forecaster: Forecaster, source: Any, model: str, events: Any) -> pl.DataFrame:
-    """`Forecaster.predict`."""
+def read_latest(
+    forecaster: Forecaster, source: Any, models: Sequence[str], events: Any
+) -> tuple[pl.DataFrame, Latest]:
+    """The bars of `source`, and `forecast_latest` with the columns of `Forecaster.predict`."""
     from nextbar.data.readers.events import source_events
     from nextbar.data.readers.source import read_source
 
+    forecaster.members(models)
     settings = forecaster.preparation.ingest
     read = read_source(source, settings, require_inputs=False)
     if (given := source_events(source, events, settings)) is not None:
         forecaster = replace(forecaster, events=given)
-    latest = forecast_latest(forecaster, as_trained(read.bars, forecaster), [model])
-    found.warn_of(latest.findings, latest.panel)
-    said = latest.findings.group_by("asset").agg(findings=pl.col("action").str.join(" "))
-    return with_var(latest.forecasts).join(said, on="asset", how="left", maintain_order="left")
-
-
-def as_trained(bars: pl.DataFrame, forecaster: Forecaster) -> pl.DataFrame:
-    """With the run's context series known as such, wherever they were read from."""
+    # The run's context series are known as such, wherever they were read from.
     informing = pl.col("asset").is_in(list(forecaster.preparation.context))
-    return bars.with_columns(
-        asset_class=pl.when(informing).then(pl.lit(CONTEXT)).otherwise("asset_class")
-    )
+    role = pl.when(informing).then(pl.lit(CONTEXT)).otherwise("asset_class")
+    bars = read.bars.with_columns(asset_class=role)
+    latest = forecast_latest(forecaster, bars, models)
+    unread = found.pressing(read.findings, found.newest_times(latest.panel))
+    findings = pl.concat([latest.findings, unread])
+    said = findings.group_by("asset").agg(findings=pl.col("action").str.join(" "))
+    table = with_var(latest.forecasts).join(said, on="asset", how="left", maintain_order="left")
+    return bars, Latest(table, latest.panel, findings)

@@ -14,6 +14,7 @@ from nextbar.core.storage import replacing
 from nextbar.portfolio.assess import Books
 from nextbar.portfolio.figures import CONFIDENCES, RISKS, Finding, written
 
+FORECASTS_SHEET = "Forecasts"
 _LEVELS = {name: f"{100 - 100 * tail:g}%" for name, tail in CONFIDENCES.items()}
 _RISK_NAMES = {
     f"{key}{name}": f"{title} {level}"
@@ -52,12 +53,17 @@ class _Sheet:
     when_empty: str = ""
 
 
-def write_workbook(path: Path, books: Books, findings: pl.DataFrame | None = None) -> None:
+def write_workbook(
+    path: Path,
+    books: Books,
+    findings: pl.DataFrame | None = None,
+    forecasts: pl.DataFrame | None = None,
+) -> None:
     """Write `books`, from `assess` or `assess_live`, to the xlsx file at `path`.
 
     `findings` about the prices follow those about the books. A sheet with nothing to show is left
     out, so without positions there are the assets, findings and method. The same figures give the
-    same bytes.
+    same bytes. `forecasts`, if given, have a last sheet with all of their columns.
     """
     newest: Any = books.assets["time"].max()
     try:
@@ -67,7 +73,7 @@ def write_workbook(path: Path, books: Books, findings: pl.DataFrame | None = Non
             xlsxwriter.Workbook(file, {"in_memory": True}) as workbook,
         ):
             workbook.set_properties({"title": "Risk", "created": newest or datetime(2000, 1, 1)})
-            for sheet in _sheets(books, findings):
+            for sheet in _sheets(books, findings) + _forecast_sheets(forecasts):
                 if len(sheet.table) or sheet.when_empty:
                     _write(workbook, sheet)
     except OSError as error:
@@ -176,6 +182,17 @@ def _sheets(books: Books, findings: pl.DataFrame | None) -> list[_Sheet]:
             {"item": ("Item", _TEXT), "text": ("Description", _TEXT)},
         ),
     ]
+
+
+def _forecast_sheets(forecasts: pl.DataFrame | None) -> list[_Sheet]:
+    if forecasts is None:
+        return []
+    columns = {
+        name: (name, "General" if kind.is_float() else _TIME if kind.is_temporal() else _TEXT)
+        for name, kind in forecasts.schema.items()
+    }
+    note = "Quantiles (q) and shortfalls (es) are prices. VaR is a loss in a share of the close."
+    return [_Sheet(FORECASTS_SHEET, note, forecasts, columns)]
 
 
 def _about(books: Books) -> dict[str, str]:

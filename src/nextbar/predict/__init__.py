@@ -1,0 +1,1 @@
+"""`nextbar predict`: `nextbar.outlook` on a workspace's files."""
