@@ -1,5 +1,6 @@
 """Everything that was fitted, from file to forecast, as one thing that saves and loads whole."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -184,10 +185,13 @@ class Forecaster:
         The folder must be new, empty, or hold a saved forecaster, which is replaced. A plugin's
         code is not saved: loading needs `plugins/` in the current folder.
         """
-        folder = Path(folder)
-        ours = not folder.exists() or (folder / MANIFEST).is_file()
-        if not (ours or (folder.is_dir() and not any(folder.iterdir()))):
-            raise NextbarError(f"{folder} holds something else: save to a new folder.")
+        folder = Path(folder).expanduser().resolve()
+        if folder == Path.cwd():
+            raise NextbarError("Saving would replace the current folder: name one inside it.")
+        if others := _others(folder):
+            raise NextbarError(
+                f"{folder} holds something else ({others[0].name}): move that, or save elsewhere."
+            )
         manifest = {
             "preparation": self.preparation.model_dump(mode="json"),
             "schedule": self.schedule.model_dump(mode="json"),
@@ -195,8 +199,6 @@ class Forecaster:
             "models": {name: list(map(identity, walk)) for name, walk in self.models.items()},
             "events": self.events.cast(pl.String).write_csv(),
         }
-        if folder.is_dir() and (others := _others(folder)):
-            raise NextbarError(f"{folder} also holds {others[0]}: move that, or save elsewhere.")
         with replacing(folder) as scratch:
             write_sealed(scratch / MANIFEST, manifest)
             for name, walk in self.models.items():
@@ -208,7 +210,7 @@ class Forecaster:
 
         Loading runs no pickle. A damaged file, or one from another run, is refused.
         """
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         if not folder.is_dir():
             raise NextbarError(
                 f"There is no trained model in {folder}. Run `dvc repro` in this workspace, or "
@@ -229,7 +231,13 @@ class Forecaster:
         )
 
 
-def _others(folder: Path) -> list[str]:
-    """What a folder holds that no forecaster wrote."""
-    found = (path for path in folder.iterdir() if path.name != MANIFEST)
-    return [path.name for path in found if not (path / "model.json").is_file()]
+def _others(folder: Path) -> list[Path]:
+    """The files at or under `folder` that no forecaster wrote."""
+    if folder.is_file():
+        return [folder]
+    found = [path for path in folder.rglob("*") if not path.is_dir()]
+    if folder / MANIFEST not in found:
+        return found
+    models = "|".join(map(re.escape, read_sealed(folder / MANIFEST)["models"]))
+    ours = rf"{MANIFEST}|({models})/(refit-\d+/)?(model\.json|weights\.safetensors)"
+    return [path for path in found if not re.fullmatch(ours, path.relative_to(folder).as_posix())]
