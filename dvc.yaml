@@ -139,7 +139,7 @@ stages:
   explain:
     cmd: nextbar stage explain
     deps: [data/stamps/explain, data/training.parquet, models/selection.json, models/trained]
-    params: [explain]
+    params: [explain, baselines, plugins.models]
     outs: [reports/explain]
 
   audit:

@@ -72,8 +72,10 @@ def fetch(
     from nextbar.data.providers.settings import FetchSettings
     from nextbar.data.readers.settings import IngestSettings
     from nextbar.workspace.files import RAW
-    from nextbar.workspace.params import section
+    from nextbar.workspace.guards import require_quotes
+    from nextbar.workspace.params import read_params, section
 
+    require_quotes(read_params())  # before the `dvc repro` that follows stops in its own words
     settings, reading = section("fetch", FetchSettings), section("ingest", IngestSettings)
     outcomes = download(
         settings, RAW, symbols or (), reading=reading, report=lambda one: print(one.message)

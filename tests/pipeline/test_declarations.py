@@ -9,8 +9,10 @@ from dvc.repo import Repo
 from nextbar.core.defaults import shipped_params
 from nextbar.core.errors import NextbarError
 from nextbar.forecast.recipe import Recipe
-from nextbar.models.registry import SEARCHES
-from nextbar.workspace import files, validation
+from nextbar.models.registry import has_search, model_names, tuned_name
+from nextbar.sections import OTHER_SECTIONS, parse_params
+from nextbar.workspace import files
+from nextbar.workspace.params import read_params
 from nextbar.workspace.pipeline import read_stages, written_paths
 from tests.pipeline.workspace import REPOSITORY, set_params
 
@@ -32,7 +34,8 @@ def test_we_read_the_stages_as_dvc_does_and_each_has_its_stamp():
 
 def test_each_search_has_a_stage_that_writes_under_its_name():
     searches = {stage.key: stage.outs[0].name for stage in STAGES if stage.script == "search"}
-    assert searches == {f"search.{name}": SEARCHES[name] for name in PARAMS["search"]}
+    assert searches == {f"search.{name}": tuned_name(name) for name in PARAMS["search"]}
+    assert set(PARAMS["search"]) == set(filter(has_search, model_names()))
 
 
 def test_git_ignores_each_output_but_the_metrics():
@@ -40,9 +43,13 @@ def test_git_ignores_each_output_but_the_metrics():
     assert written_paths(STAGES) - set(map(Path, ignored)) == {files.METRICS}
 
 
+def test_the_pipeline_is_short_enough_to_read():
+    assert len((REPOSITORY / "dvc.yaml").read_text(encoding="utf-8").splitlines()) <= 220
+
+
 def test_params_yaml_shows_the_defaults():
-    assert Recipe.of(PARAMS) == Recipe.of({"baselines": PARAMS["baselines"]})
-    others = validation.OTHER_SECTIONS
+    assert Recipe.of(PARAMS) == Recipe.of({key: PARAMS[key] for key in ("baselines", "target")})
+    others = OTHER_SECTIONS
     assert all(schema(**PARAMS[key]) == schema() for key, schema in others.items())
 
 
@@ -75,4 +82,4 @@ def test_a_bad_parameter_is_named_with_its_value_and_remedy(tmp_path, monkeypatc
     set_params(tmp_path, change)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(NextbarError, match=re.escape(message)):
-        validation.validate()
+        parse_params(read_params())

@@ -12,12 +12,14 @@ from nextbar.core.defaults import shipped_params
 from nextbar.core.errors import NextbarError
 from nextbar.core.migration import migrated
 from nextbar.core.storage import read_json, text_hash, write_json
+from nextbar.models.registry import tuned_name
+from nextbar.sections import parse_params
 from nextbar.workspace import files, runner
 from nextbar.workspace.copies import require_current_copies
 from nextbar.workspace.guards import require_current_params, require_prices, retire_unused_outputs
 from nextbar.workspace.init import init
 from nextbar.workspace.upgrade import migrated_text
-from tests.pipeline.workspace import REPOSITORY, set_params, shell
+from tests.pipeline.workspace import REPOSITORY, ran, set_params, shell
 
 RELEASED = REPOSITORY / "tests/released/format_1"
 load = YAML(typ="safe").load
@@ -76,7 +78,8 @@ def test_a_folder_with_files_in_the_way_is_refused_untouched(tmp_path, name, tex
 
 
 def test_the_users_own_files_are_not_ignored(folder):
-    own = ["data/mine.parquet", "data/positions.csv", "models/net.py", "reports/notes.md"]
+    own = ["data/journal.sqlite", "data/mine.parquet", "data/positions.csv", "models/net.py"]
+    own += ["reports/notes.md"]
     for name in own:
         write(folder / name)
     assert shell(folder, "git ls-files --others --exclude-standard").split() == own
@@ -125,6 +128,21 @@ def test_a_released_workspace_is_upgraded(folder, link):
     assert Path("reports/summary.md").exists()
 
 
+@pytest.mark.parametrize("name", ["five_bars", "networks"])
+def test_released_params_are_valid_once_upgraded_and_mean_the_same(folder, name):
+    released = load(RELEASED / name / "params.yaml")
+    shutil.copy(RELEASED / name / "params.yaml", folder)
+    init(folder)
+    require_current_params()
+    recipe = parse_params(load(Path("params.yaml"))).recipe
+    assert recipe.target.horizon == (released["target"]["horizon"],)
+    trained = {path.parent.name for path in (RELEASED / name).glob("forecaster/*/model.json")}
+    assert {*recipe.models, *map(tuned_name, recipe.searches)} == trained | {"har"}
+    if name == "five_bars":
+        shutil.copytree(RELEASED / "raw", files.RAW, dirs_exist_ok=True)
+        assert "labels" in ran(shell(folder, "dvc repro labels"))
+
+
 def test_the_released_pipelines_command_says_how_to_upgrade():
     scripts = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["scripts"]
     assert load(RELEASED / "dvc.yaml.txt")["stages"]["check"]["cmd"] == "nextbar-stage check"
@@ -157,9 +175,10 @@ def test_a_missing_model_is_named_with_the_remedy(folder):
 
 def test_a_bare_date_gets_our_message_and_init_quotes_it(folder):
     text = Path("params.yaml").read_text().replace("splits: {}", "splits: {A: {2020-08-31: 4}}")
-    write(folder / "params.yaml", text)
-    assert 'write "2020-08-31"' in shell(folder, "dvc repro", fails=True)
     write(folder / "params.yaml", text.replace("test_start: 0.8", "test_start: 2021-01-04"))
+    # DVC reads the values before it runs any stage, so `fetch` is the first that can tell.
+    assert "split.test_start" in shell(folder, "dvc repro", fails=True)
+    assert 'write "2020-08-31"' in shell(folder, "nextbar fetch", fails=True)
     init(folder)
     params = load(Path("params.yaml"))
     assert params["split"]["test_start"] == "2021-01-04"

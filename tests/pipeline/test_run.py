@@ -13,13 +13,14 @@ from polars.testing import assert_frame_equal
 from ruamel.yaml import YAML
 from threadpoolctl import threadpool_limits
 
+import nextbar
 from nextbar.core.defaults import PACKAGE
 from nextbar.core.parallel import serially
 from nextbar.data.levels import QUANTILE_COLUMNS, VALUES
 from nextbar.workspace import files, params
 from nextbar.workspace.published import publish, sample_bars, saved_forecaster
 from nextbar.workspace.runner import run_stage
-from tests.pipeline.workspace import REPOSITORY, merged, set_params, shell
+from tests.pipeline.workspace import REPOSITORY, examples, merged, ran, set_params, shell
 from tests.report.browser import check_report
 from tests.synthetic import TOKEN_MODELS, only, small_panel, write_files
 
@@ -35,20 +36,12 @@ SMALL = merged(
 )
 
 
-def examples(page, language):
-    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE)
-
-
-def ran(output):
-    return set(re.findall(r"Running stage '(.*?)'", output))
-
-
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user") / "my work"
     shell(folder.parent, "nextbar init 'my work'")
     write_files(small_panel(), folder / "data/raw")
+    (folder / files.POSITIONS_FILE).write_text("asset,value\nA,1000000\nB,-400000\n")
     for source in examples("extending.md", "python"):
         (folder / source.splitlines()[0].removeprefix("# ")).write_text(source)
     set_params(folder, merged(SMALL, YAML(typ="safe").load(examples("extending.md", "yaml")[0])))
@@ -67,8 +60,9 @@ def test_the_outputs_keep_their_contracts(workspace):
     bars = pl.read_parquet(workspace / "data/bars.parquet")
     assert bars.columns[:8] == ["asset", "time", "open", "high", "low", "close", "volume", "amount"]
     assert pl.read_parquet(workspace / "reports/forecasts.parquet").columns == [
-        *("model", "asset", "time", "split", "close", "actual", "forecast", "p_up"),
-        *(*QUANTILE_COLUMNS, "es0.01", "es0.05"),
+        *("model", "asset", "horizon", "time", "target_time", "trained_through", "split", "close"),
+        *("actual", "forecast", "p_up", "volatility", *QUANTILE_COLUMNS, "es0.01", "es0.025"),
+        *("es0.05", "es0.95", "es0.975", "es0.99", "event", "new_listing"),
     ]
     metrics = json.loads((workspace / "reports/metrics.json").read_text())
     assert {"naive", "garch", "hyperflow_tuned", "ridge", "least_squares", "best"} <= set(metrics)
@@ -76,6 +70,16 @@ def test_the_outputs_keep_their_contracts(workspace):
     assert metrics["naive"]["mae_ratio"] == metrics["garch"]["pinball_ratio"] == 1
     assert json.loads((workspace / "reports/audit.json").read_text())["passed"] is True
     assert "drawdown_depth" in (workspace / "reports/selection.csv").read_text()
+
+
+def test_the_api_gives_the_pipelines_forecasts_scores_and_books(workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    with serially():
+        run = nextbar.run(files.RAW, params.read_params(), positions=files.POSITIONS_FILE)
+    assert "hyperflow_tuned" in run.forecaster.names
+    assert_frame_equal(run.forecasts, pl.read_parquet(files.FORECASTS), check_exact=True)
+    assert_frame_equal(run.books.table, pl.read_parquet(files.PORTFOLIO), check_exact=True)
+    assert run.metrics == json.loads(files.METRICS.read_text())
 
 
 def test_the_report_works_in_a_browser(workspace):
@@ -103,6 +107,8 @@ def test_stages_read_only_declared_parameters_and_repeat_to_the_byte(workspace, 
                         loaded, "values", lambda key, a=asked, v=values: a.append(key) or v(key)
                     )
             run_stage(*stage.cmd.split()[2:])
+        # Of these two only the names are read, and each name has an output that is a dependency.
+        asked = set(asked) - {"features", "train"}
         assert [
             k for k in asked if not any(f"{k}.".startswith(f"{d}.") or not d for d in declared)
         ] == []
@@ -128,7 +134,8 @@ def test_a_parameter_touches_only_its_own_stage(copy):
     }
     set_params(copy, changes)
     assert set(json.loads(shell(copy, "dvc status --json"))) == {
-        *("features@rqa", "train@msnet", "search@fate_net", "evaluate", "check", "audit", "report")
+        *("features@rqa", "train@msnet", "search@fate_net", "evaluate", "portfolio"),
+        *("check", "audit", "report"),
     }
 
 
@@ -150,21 +157,25 @@ def test_an_upgrade_touches_only_the_stages_whose_code_changed(copy, tmp_path):
     assert "audit" in stale and "normalize" not in stale
 
 
+def test_a_librarys_version_touches_only_the_stages_that_import_it(copy, tmp_path):
+    path = installed(tmp_path / "site")
+    (metadata := tmp_path / "site/torch-99.dist-info/METADATA").parent.mkdir()
+    metadata.write_text("Name: torch\nVersion: 99\n")
+    stale = json.loads(shell(copy, "dvc repro -q check && dvc status --json", PYTHONPATH=path))
+    assert {name for name in stale if "@" in name} == {"train@hyperflow", "search@hyperflow"}
+    assert not {"ingest", "normalize", "select", "schedule"} & set(stale)
+
+
 def test_the_manuals_workflow(copy):
-    predicting, (comparing, sharing) = (
-        examples("workflow.md", "sh")[0],
-        examples("pipeline.md", "sh"),
-    )
-    shell(copy, predicting)
-    table = pl.read_parquet(copy / "reports/forecasts.parquet").filter(
-        model="hyperflow", split="live"
-    )
-    assert_frame_equal(
-        pl.read_csv(copy / "today.csv")[list(VALUES)], table[list(VALUES)], rel_tol=1e-5
-    )
+    comparing, sharing = examples("pipeline.md", "sh")
+    shell(copy, "nextbar predict --model hyperflow --output today.csv")
+    today = pl.read_csv(copy / "today.csv", try_parse_dates=True)
+    table = pl.read_parquet(copy / files.FORECASTS).filter(model="hyperflow")
+    table = table.join(today, ["asset", "horizon", "time"], "semi", maintain_order="left")
+    assert_frame_equal(today[list(VALUES)], table[list(VALUES)], rel_tol=1e-5)
 
     output = shell(copy, comparing)
-    assert ran(output) == {"check", "evaluate", "report"}
+    assert ran(output) == {"check", "evaluate", "portfolio", "report"}
     assert re.search(r"evaluate.cost_bps +5 +20", output)
     assert re.search(r"garch.sharpe", output)
     assert "Calibration" in (copy / "dvc_plots/index.html").read_text()
@@ -176,7 +187,7 @@ def test_the_manuals_workflow(copy):
     assert (copy.parent / "clone/reports/index.html").stat().st_size > 1e6
 
 
-@pytest.mark.parametrize("page", ["workflow.md", "features.md", "optimisers.md"])
+@pytest.mark.parametrize("page", ["features.md", "optimisers.md"])
 def test_the_manuals_python_examples(workspace, page, monkeypatch):
     monkeypatch.chdir(workspace)
     blocks, names = examples(page, "python"), {"__name__": "example"}

@@ -61,7 +61,7 @@ def test_a_family_or_model_is_in_no_others_stamp():
         "features/welch.py": {"features@welch"},
         "features/rqa.py": {"features@rqa"},
         "features/echo_state.py": {"features@reservoir", "train@hyperflow", "search@hyperflow"},
-        "models/garch.py": {"train@garch"},
+        "models/garch/process.py": {"train@garch"},
         "models/hyperflow/members.py": {"train@hyperflow", "search@hyperflow"},
         "models/fate_net/search.py": {"search@fate_net"},
         "models/baselines/ridge.py": {"baseline@ridge"},
@@ -79,12 +79,34 @@ def test_a_family_or_model_is_in_no_others_stamp():
         (CODE / "report/static/page.js", {"report"}),
         (CODE / "workspace/init.py", set()),
         ("stages/clean.py", {"clean"}),
+        ("stages/schedule.py", {"schedule"}),
+        (CODE / "predict/command.py", set()),
     ],
 )
 def test_an_edit_reaches_only_the_stages_that_use_the_file(file, expected):
     before = stamps()
     append(file)
     assert changed(before) == expected
+
+
+@pytest.mark.parametrize(
+    "file", ["forecast/calibrator.py", "forecast/live.py", "portfolio/walk.py", "data/labels.py"]
+)
+def test_no_family_or_model_depends_on_the_other_steps(file):
+    assert fanned_out(holders(f"nextbar/{file}")) == set()
+
+
+def test_the_steps_around_training_have_their_own_code():
+    found = stamps()
+    for stage, file in {
+        "labels": "data/events.py",
+        "schedule": "models/har.py",
+        "calibrate": "models/msnet/network.py",
+        "search@msnet": "search/spgo.py",
+        "portfolio": "portfolio/workbook.py",
+    }.items():
+        assert f"nextbar/{file}" in found[stage]
+    assert not {"torch"} & {*found["labels"], *found["schedule"], *found["portfolio"]}
 
 
 def test_adding_a_family_and_a_model_reruns_no_other():
@@ -201,7 +223,9 @@ def test_stamps_are_recalled_until_something_changes(tmp_path, monkeypatch):
         append(file, "# Name: novel\n")
         write_stamps(lambda: validated.append(True))
         assert len(validated) == count
-    assert {path.name: json.loads(path.read_text()) for path in files.STAMPS.iterdir()} == stamps()
+    written = {path.name: json.loads(path.read_text()) for path in files.STAMPS.iterdir()}
+    assert written["portfolio"].pop("data/positions.csv") == "absent"
+    assert written == stamps()
 
 
 def test_check_and_stages_that_are_off_import_no_numerical_library():

@@ -1,6 +1,7 @@
 """Drive a workspace as a user does."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,16 @@ def shell(folder, command, fails=False, **variables):
     assert bool(done.returncode) == fails, done.stdout
     assert "Traceback" not in done.stdout, done.stdout
     return done.stdout
+
+
+def ran(output):
+    """The stages that `dvc repro` ran."""
+    return set(re.findall(r"Running stage '(.*?)'", output))
+
+
+def examples(page, language):
+    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE)
 
 
 def merged(base, changes):

@@ -1,7 +1,6 @@
 """What must hold before DVC may delete an output."""
 
 import os
-from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -34,10 +33,26 @@ def require_current_params() -> None:
         if params.get(key):
             key += f".{min(wanted[key].keys() - params[key].keys())}"
         raise NextbarError(f"params.yaml lacks {key}: run `nextbar init .` to add it.")
-    for key, day in _dates(params):
+    require_quotes(params)
+
+
+def require_quotes(value: Any, key: str = "") -> None:
+    """DVC cannot hash a date, nor sort keys of which only some are text."""
+    if isinstance(value, date):
         raise NextbarError(
-            f'params.yaml: {key} has the date {day}, which DVC takes only in quotes: write "{day}".'
+            f"params.yaml: {key} has the date {value}, which DVC takes only in quotes: write "
+            f'"{value}". `nextbar init .` does that for every date.'
         )
+    for one in value if isinstance(value, list) else ():
+        require_quotes(one, key)
+    for name, one in value.items() if isinstance(value, dict) else ():
+        require_quotes(name, key)
+        if not isinstance(name, str) and any(isinstance(other, str) for other in value):
+            raise NextbarError(
+                f"params.yaml: {key or 'it'} has the key {name} among names, which DVC takes only "
+                f'in quotes: write "{name}".'
+            )
+        require_quotes(one, f"{key}.{name}".lstrip("."))
 
 
 def require_prices() -> None:
@@ -82,15 +97,3 @@ def _copied_from() -> Path | None:
     """`dvc exp run --temp` and `--queue` run in a copy of a workspace's tracked files."""
     origin = Path(os.environ.get("DVC_ROOT", ".")).resolve()
     return origin if Path.cwd().resolve().is_relative_to(origin / ".dvc") else None
-
-
-def _dates(value: Any, key: str = "") -> Iterator[tuple[str, date]]:
-    if isinstance(value, date):
-        yield key, value
-    elif isinstance(value, list):
-        for one in value:
-            yield from _dates(one, key)
-    elif isinstance(value, dict):
-        for name, one in value.items():
-            yield from _dates(name, key)
-            yield from _dates(one, f"{key}.{name}".lstrip("."))
