@@ -1,5 +1,7 @@
 """The `nextbar` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -90,5 +92,9 @@ def stage(script: str, key: Annotated[str | None, typer.Argument()] = None) -> N
 
 
 def main() -> None:
+    # The libraries make millions of lasting objects. Sweeping them as they load, and at the exit,
+    # would take much of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     with runner.plain_errors():
         app()

@@ -50,7 +50,6 @@ def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("desk")
     shell(folder, "nextbar init .")
     set_params(folder, NO_NETWORKS | only("flow"))
-    shell(folder, "sed -i.bak '/ridge/d' params.yaml && rm params.yaml.bak")
     download(folder, FIRST)
     assert {"train@har", "search@msnet", "calibrate"} <= fits(shell(folder, REPRO))
     return folder
