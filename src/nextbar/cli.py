@@ -1,5 +1,7 @@
 """The `nextbar` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -34,13 +36,27 @@ def predict(
     ] = None,
     model: Annotated[str, typer.Option(help="Any model of the last run.")] = "best",
     output: Annotated[
-        Path | None, typer.Option(help="Write every column to this CSV file.")
+        Path | None, typer.Option(help="Write every column to this .csv, .parquet or .xlsx file.")
     ] = None,
+    positions: Annotated[
+        Path | None, typer.Option(help="A what-if, in place of data/positions.csv.")
+    ] = None,
+    record: Annotated[
+        bool, typer.Option("--record", help="Add the forecasts to the journal. Implies --strict.")
+    ] = False,
+    strict: Annotated[
+        bool,
+        typer.Option(
+            "--strict",
+            help="Exit with 3 for a doubtful price or a book's new breach, else 4 for an asset's.",
+        ),
+    ] = False,
 ) -> None:
-    """Forecast each asset from its newest bar, with the saved models."""
-    from nextbar import predict as command
+    """Forecast each asset and book from the newest bars, with the saved models."""
+    from nextbar.predict.command import predict as run
 
-    command.predict(files or [], model, output)
+    status = run(files or [], model, output, positions, record)
+    raise typer.Exit(status if strict or record else 0)
 
 
 @app.command()
@@ -58,8 +74,10 @@ def fetch(
     from nextbar.data.providers.settings import FetchSettings
     from nextbar.data.readers.settings import IngestSettings
     from nextbar.workspace.files import RAW
-    from nextbar.workspace.params import section
+    from nextbar.workspace.guards import require_quotes
+    from nextbar.workspace.params import read_params, section
 
+    require_quotes(read_params())  # before the `dvc repro` that follows stops in its own words
     settings, reading = section("fetch", FetchSettings), section("ingest", IngestSettings)
     outcomes = download(
         settings, RAW, symbols or (), reading=reading, report=lambda one: print(one.message)
@@ -74,5 +92,9 @@ def stage(script: str, key: Annotated[str | None, typer.Argument()] = None) -> N
 
 
 def main() -> None:
+    # The libraries make millions of lasting objects. Sweeping them as they load, and at the exit,
+    # would take much of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     with runner.plain_errors():
         app()

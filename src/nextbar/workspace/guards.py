@@ -1,7 +1,6 @@
 """What must hold before DVC may delete an output."""
 
 import os
-from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from nextbar.workspace import files
 from nextbar.workspace.imports import files_under
 from nextbar.workspace.params import lookup, read_params, read_yaml
 from nextbar.workspace.pipeline import read_stages
+from nextbar.workspace.positions_file import positions_file
 from nextbar.workspace.upgrade import retire
 
 _MARKS = ("off", "family.json", "model.json")
@@ -33,18 +33,32 @@ def require_current_params() -> None:
         if params.get(key):
             key += f".{min(wanted[key].keys() - params[key].keys())}"
         raise NextbarError(f"params.yaml lacks {key}: run `nextbar init .` to add it.")
-    for key, day in _dates(params):
+    require_quotes(params)
+
+
+def require_quotes(value: Any, key: str = "") -> None:
+    """DVC cannot hash a date, nor sort keys of which only some are text."""
+    if isinstance(value, date):
         raise NextbarError(
-            f'params.yaml: {key} has the date {day}, which DVC takes only in quotes: write "{day}".'
+            f"params.yaml: {key} has the date {value}, which DVC takes only in quotes: write "
+            f'"{value}". `nextbar init .` does that for every date.'
         )
+    for one in value if isinstance(value, list) else ():
+        require_quotes(one, key)
+    for name, one in value.items() if isinstance(value, dict) else ():
+        require_quotes(name, key)
+        if not isinstance(name, str) and any(isinstance(other, str) for other in value):
+            raise NextbarError(
+                f"params.yaml: {key or 'it'} has the key {name} among names, which DVC takes only "
+                f'in quotes: write "{name}".'
+            )
+        require_quotes(one, f"{key}.{name}".lstrip("."))
 
 
 def require_prices() -> None:
     """Refuse a copy of a workspace that lacks its price files, where the sample would run."""
     here = {path.relative_to(files.RAW) for path in files_under(files.RAW)}
-    # `dvc exp run --temp` and `--queue` run in a copy of the tracked files, under .dvc/.
-    origin = Path(os.environ.get("DVC_ROOT", ".")).resolve()
-    if Path.cwd().resolve().is_relative_to(origin / ".dvc"):
+    if origin := _copied_from():
         there = {path.relative_to(origin / files.RAW) for path in files_under(origin / files.RAW)}
         if lacking := sorted(there - here):
             raise NextbarError(
@@ -61,6 +75,12 @@ def require_prices() -> None:
         )
 
 
+def note_absent_positions() -> None:
+    if (origin := _copied_from()) and (path := positions_file(origin)) and not positions_file():
+        name = path.relative_to(origin).as_posix()
+        log.info(f"This experiment runs in a copy that lacks {name}: `git add {name}` brings it.")
+
+
 def retire_unused_outputs() -> None:
     """Move away what a family or model that has left `params.yaml` wrote.
 
@@ -73,13 +93,7 @@ def retire_unused_outputs() -> None:
             log.info("%s", retire(Path(), folder))
 
 
-def _dates(value: Any, key: str = "") -> Iterator[tuple[str, date]]:
-    if isinstance(value, date):
-        yield key, value
-    elif isinstance(value, list):
-        for one in value:
-            yield from _dates(one, key)
-    elif isinstance(value, dict):
-        for name, one in value.items():
-            yield from _dates(name, key)
-            yield from _dates(one, f"{key}.{name}".lstrip("."))
+def _copied_from() -> Path | None:
+    """`dvc exp run --temp` and `--queue` run in a copy of a workspace's tracked files."""
+    origin = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    return origin if Path.cwd().resolve().is_relative_to(origin / ".dvc") else None
