@@ -153,9 +153,10 @@ stages:
   report:
     cmd: nextbar stage report
     deps: [data/stamps/report, data/sources.json, data/normalized.parquet, data/features/regime,
-           models/trained, models/forecaster, reports/quality.csv, reports/selection.csv,
-           reports/forecasts.parquet, reports/ensemble.parquet, reports/metrics.json,
-           reports/tables, reports/diagnostics.json, reports/explain, reports/audit.json]
+           data/books, models/trained, models/forecaster, reports/quality.csv, reports/findings.csv,
+           reports/selection.csv, reports/forecasts.parquet, reports/ensemble.parquet,
+           reports/portfolio.parquet, reports/tables, reports/diagnostics.json, reports/explain,
+           reports/audit.json]
     params: [params.yaml: null]
     outs: [reports/index.html, reports/summary.md]
 

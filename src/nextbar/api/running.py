@@ -1,32 +1,42 @@
 """`nextbar.run`: the whole pipeline in memory, on the user's own frame or files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from nextbar.api.params import over_defaults
+from nextbar.core.errors import NextbarError
 from nextbar.data.events import NO_EVENTS
 from nextbar.data.findings import warn_of
 from nextbar.data.quality import all_findings, quality_table
 from nextbar.data.readers.events import source_events
 from nextbar.data.readers.ingest import Ingested
 from nextbar.data.readers.source import read_source
+from nextbar.evaluation.diagnose import diagnose
 from nextbar.evaluation.evaluate import Evaluation, evaluate
+from nextbar.evaluation.explain import explain
 from nextbar.forecast import fitting
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.forecast.table import newest_rows
 from nextbar.portfolio.assess import Books, assess
 from nextbar.portfolio.positions import read_positions
+from nextbar.report.artifacts import Artifacts
+from nextbar.report.brief import Brief, brief
+from nextbar.report.page import notebook_html, render, write_text
 from nextbar.sections import Sections, parse_params
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """What `nextbar.run` gives. Every table is a polars frame, and has `.to_pandas()`.
+
+    In a terminal or a notebook it shows as the report's first screen in brief, and `report`
+    writes the whole page.
 
     Attributes
     ----------
@@ -96,6 +106,73 @@ class Run:
         panel = self.fit.prepared.panel.lazy()
         with threadpool_limits(1):
             return evaluate(self.forecasts.lazy(), panel, self.sections.evaluate)
+
+    def report(self, path: str | Path = "report.html") -> Path:
+        """Write the page that `dvc repro` writes as `reports/index.html`.
+
+        The first call also runs the audit, the diagnostics and the explanation, which the page
+        shows.
+
+        Parameters
+        ----------
+        path : str or Path, default "report.html"
+            A file whose name ends in `.html`. It is replaced, and its folder is made if need be.
+
+        Returns
+        -------
+        Path
+            The file, which opens in a browser without a network.
+        """
+        path = Path(path).expanduser()
+        if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+            raise NextbarError(f"{path} is no HTML file: give a name such as report.html.")
+        write_text(path, render(self._studied, self.sections.report))
+        return path
+
+    def __repr__(self) -> str:
+        return self._brief().text()
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._brief())
+
+    def _brief(self) -> Brief:
+        try:
+            # Showing a run never starts the audit.
+            return brief(replace(self._artifacts, audit=vars(self).get("audit")))
+        except NextbarError as error:
+            return Brief([], {}, [f"A run of {self.forecaster!r}. It has no summary: {error}"])
+
+    @cached_property
+    def _artifacts(self) -> Artifacts:
+        regime = self.fit.prepared.features.get("regime")
+        return Artifacts(
+            forecaster=self.forecaster,
+            forecasts=self.forecasts.lazy(),
+            ensemble=self.fit.details.lazy(),
+            panel=self.fit.prepared.panel.lazy(),
+            tables=self.tables,
+            books=self.books,
+            findings=self.findings,
+            quality=self.quality,
+            selection=self.fit.prepared.fates,
+            params=self.params,
+            evaluate=self.sections.evaluate,
+            portfolio=self.sections.portfolio,
+            regime=None if regime is None else regime.lazy(),
+        )
+
+    @cached_property
+    def _studied(self) -> Artifacts:
+        """With the slow parts, which only the page shows."""
+        run, made, models = self._artifacts, self.fit.prepared, self.forecaster.models
+        explanations, settings = {}, self.sections.explain
+        with threadpool_limits(1):
+            if settings.model in models:
+                families = made.preparation.selection.families
+                explanations = explain(models, made.training, families, settings)
+            diagnostics = diagnose(made.panel, self.sections.diagnose)
+        audit = getattr(self, "audit", None)
+        return replace(run, explanations=explanations, diagnostics=diagnostics, audit=audit)
 
 
 def run(

@@ -13,13 +13,25 @@ from nextbar.data.readers.source import read_source
 from nextbar.evaluation.evaluate import Evaluation
 from nextbar.evaluation.external import evaluate_external, read_forecasts
 from nextbar.forecast import fitting
+from nextbar.report.brief import scores_brief
+from nextbar.report.page import notebook_html
 from nextbar.sections import parse_params
 
 _TRAINING_SHARE = 0.8  # of the bars before the first origin
 _FEWEST_BEFORE = 150
 
 
-def score(table: Any, source: Any, params: Mapping[str, Any] | None = None) -> Evaluation:
+class Scores(Evaluation):
+    """An `Evaluation` that shows as a table of its models in a terminal or a notebook."""
+
+    def __repr__(self) -> str:
+        return scores_brief(self.tables["summary"]).text()
+
+    def _repr_html_(self) -> str:
+        return notebook_html(scores_brief(self.tables["summary"]))
+
+
+def score(table: Any, source: Any, params: Mapping[str, Any] | None = None) -> Scores:
     """Score forecasts that were made elsewhere, beside `naive`, `garch` and `har`.
 
     The yardsticks are fitted on the bars before the table's first origin, and then walk forward
@@ -39,7 +51,7 @@ def score(table: Any, source: Any, params: Mapping[str, Any] | None = None) -> E
 
     Returns
     -------
-    Evaluation
+    Scores
         `.metrics` and `.tables`, as a run has them. A figure that does not follow from the given
         columns is left out.
 
@@ -72,4 +84,5 @@ def score(table: Any, source: Any, params: Mapping[str, Any] | None = None) -> E
     with threadpool_limits(1):
         fit = fitting.run(bars, sections.recipe)
         panel = fit.prepared.panel.lazy()
-        return evaluate_external(given, fit.forecasts.lazy(), panel, sections.evaluate)
+        scored = evaluate_external(given, fit.forecasts.lazy(), panel, sections.evaluate)
+    return Scores(scored.metrics, scored.tables)

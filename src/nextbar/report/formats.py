@@ -2,11 +2,17 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date, timedelta
 from typing import Any
 
 MISSING = "–"
-_LISTED = 4
+_UNITS = {
+    "year": timedelta(days=365.25),
+    "month": timedelta(days=30.44),
+    "day": timedelta(days=1),
+    "hour": timedelta(hours=1),
+    "minute": timedelta(minutes=1),
+}
 
 
 def number(value: float | None, spec: str) -> str:
@@ -22,11 +28,30 @@ def significant(value: float) -> str:
     return number(value, f",.{max(4 - math.floor(math.log10(abs(value) or 1)), 0)}f")
 
 
+def share(value: float | None) -> str:
+    """In percent, and finer for the moves of minute bars."""
+    return number(value, ".3%" if value and abs(value) < 0.002 else ".2%")
+
+
+def money(value: float) -> str:
+    return number(value, ",.0f" if abs(value) >= 100 else ",.2f")
+
+
+def gap(ratio: float) -> str:
+    """How far a ratio is from 1."""
+    size = abs(ratio - 1)
+    return "under 0.01%" if size < 1e-4 else number(size, ".2%" if size < 0.01 else ".1%")
+
+
+def change(now: float | None, before: float | None) -> float | None:
+    return now / before - 1 if now is not None and before else None
+
+
 def p_value(value: float | None) -> str:
     return "<0.001" if value is not None and value < 0.001 else number(value, ".3f")
 
 
-def instant(time: datetime | str | None) -> str:
+def instant(time: date | str | None) -> str:
     """No finer than it needs to be."""
     if time is None:
         return MISSING
@@ -37,11 +62,29 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def listed(names: Iterable[str]) -> str:
+def agreeing(count: int, one: str, several: str) -> str:
+    """`1 asset fails`, or `2 assets fail`."""
+    return f"{count:,} {one if count == 1 else several}"
+
+
+def duration(span: timedelta) -> str:
+    """In the largest unit of which there are two, or exactly one."""
+    for unit, length in _UNITS.items():
+        if span >= 2 * length or span == length:
+            return counted(round(span / length), unit)
+    return f"{span.total_seconds():g} seconds"
+
+
+def ahead(horizon: int | str) -> str:
+    """`1 bar`, `5 bars` or `24h`."""
+    return horizon if isinstance(horizon, str) else counted(horizon, "bar")
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
     """`a, b and c`, or `a, b, c and 7 more`."""
     items = list(names)
-    if len(items) > _LISTED:
-        items[_LISTED - 1 :] = [f"{len(items) - _LISTED + 1} more"]
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
@@ -51,27 +94,29 @@ def blend(weights: Mapping[str, float]) -> str:
     return " + ".join(f"{weights[n]:.0%} {n}" if len(ranked) > 1 else n for n in ranked)
 
 
-def quote(row: Mapping[str, Any]) -> dict[str, str]:
-    """One forecast row in words, with prices as fine as its range calls for."""
-    close, width = row["close"], row["q0.95"] - row["q0.05"]
+def price(row: Mapping[str, Any], value: float) -> str:
+    """As fine as the range of this forecast row calls for."""
+    width = row["q0.95"] - row["q0.05"]
     digits = min(max(2 - math.floor(math.log10(max(width, 1e-12))), 2), 12)
+    return number(value, f",.{digits}f")
 
-    def price(value: float) -> str:
-        return number(value, f",.{digits}f")
 
-    def loss(column: str) -> str:
-        # A share of a price at or below zero means nothing.
-        drop = close - row[column]
-        return number(drop / close, ".2%") if close > 0 else price(drop)
+def loss(row: Mapping[str, Any], column: str, side: int = 1) -> str:
+    """A long position's, or at -1 a short one's. A share of a price of 0 or less means nothing."""
+    drop = side * (row["close"] - row[column])
+    return share(drop / row["close"]) if row["close"] > 0 else price(row, drop)
 
+
+def quote(row: Mapping[str, Any]) -> dict[str, str]:
+    """One forecast row in words."""
     return {
         "asset": row["asset"],
         "time": instant(row["time"]),
-        "close": price(close),
-        "forecast": price(row["forecast"]),
-        "range": f"{price(row['q0.05'])} to {price(row['q0.95'])}",
+        "close": price(row, row["close"]),
+        "forecast": price(row, row["forecast"]),
+        "range": f"{price(row, row['q0.05'])} to {price(row, row['q0.95'])}",
         "rise": number(row["p_up"], ".0%"),
-        "var95": loss("q0.05"),
-        "var99": loss("q0.01"),
-        "es99": loss("es0.01"),
+        "var95": loss(row, "q0.05"),
+        "var99": loss(row, "q0.01"),
+        "es99": loss(row, "es0.01"),
     }
