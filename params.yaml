@@ -61,7 +61,7 @@ train:
   har: {enabled: true}
   fate_net:
     enabled: true
-    window: 32
+    window: 16
     lstm_hidden: 32
     lstm_layers: 1
     embed_dim: 32
@@ -76,7 +76,7 @@ train:
     seed: 0
   msnet:
     enabled: true
-    window: 24
+    window: 16
     width: 16
     blocks: 1
     heads: 2

@@ -8,7 +8,6 @@ from nextbar.models.nn.settings import NetworkSettings, SearchSettings
 
 
 class Settings(NetworkSettings):
-    window: int = Field(24, ge=2, le=1024)
     width: int = Field(16, ge=4, le=2048)
     blocks: int = Field(1, ge=1, le=16)
     heads: int = Field(2, ge=1)

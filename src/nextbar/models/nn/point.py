@@ -18,6 +18,8 @@ from nextbar.models.nn.windows import Windows, split_batches
 
 S = TypeVar("S", bound=WindowSettings)
 _FORECAST_BATCH = 256
+# An epoch has this many steps, in batches no smaller than this, so that a short series is trained.
+_FEWEST_STEPS, _SMALL_BATCH = 10, 64
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "huber": nn.functional.huber_loss,
     "mse": nn.functional.mse_loss,
@@ -37,9 +39,8 @@ class PointTask:
 
     def batches(self, rng: np.random.Generator) -> list[Rows]:
         drawn = min(len(self.training), self.settings.windows_per_epoch)
-        return split_batches(
-            rng.choice(self.training, drawn, replace=False), self.settings.batch_size
-        )
+        size = min(self.settings.batch_size, max(drawn // _FEWEST_STEPS, _SMALL_BATCH))
+        return split_batches(rng.choice(self.training, drawn, replace=False), size)
 
     def loss(self, network: nn.Module, rows: Rows) -> Tensor:
         with mixed_precision(network, self.settings.mixed_precision):

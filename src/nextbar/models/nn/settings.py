@@ -50,6 +50,8 @@ class NetworkSettings(WindowSettings, HeadSettings):
     """For one that gives a distribution or, with a point's loss, a point."""
 
     loss: Literal["distribution", "huber", "mse", "mae"] = "distribution"
+    window: int = Field(16, ge=2, le=1024)
+    batch_size: int = Field(256, ge=8)
 
     def shares_horizons(self) -> bool:
         return self.loss == "distribution"
