@@ -25,9 +25,9 @@ _SLOW, _RANGES, _SIZE, _SIGNED = 120, (1, 4, 15), 20, (2, 10)
 _LONG_RUN = 1500  # bars
 _LARGEST_SIZE = 8  # slow sizes that a bar counts for in its hour's mean
 _FREEDOM, _STEPS = 5, 15
-# Ridge penalties, in rows: of all assets' coefficients to zero, and of each asset's to those.
-# Markets differ more in their level and their calendar than in how volatility persists.
-_POOLED_RIDGE, _OWN_RIDGE = 1.0, np.array([30.0] + [300.0] * 7 + [30.0] * 8)
+# Ridge penalties in rows, on the intercept, the trailing means and the calendar: of all assets'
+# coefficients towards zero, and of each asset's towards those. Chosen on bars before 2020.
+_POOLED_RIDGE, _OWN_RIDGE, _GROUPS = (1, 10, 30), (30, 300, 30), (1, 7, 8)
 _PRIOR_ROWS = 1500  # that all assets' residuals count for beside an asset's own
 _OWN_ROWS, _POOLED_ROWS, _FEWEST_ROWS = 20_000, 50_000, 30
 _FARTHEST = 3.0  # the log of the scale over the slow size
@@ -134,9 +134,14 @@ def _fit_horizon(examples: list[tuple[Floats, Floats]], overlap: float) -> tuple
     while every % 5 == 0 or every % 7 == 0:  # or it would keep to one weekday
         every += 1
     x, y = (np.concatenate([pair[k][::every] for pair in examples]) for k in (0, 1))
-    pooled = _scale_regression(x, y, np.zeros(x.shape[1]), _POOLED_RIDGE * overlap)
+    # Overlapping targets tell less, and a longer one depends little on the day that it starts.
+    shared_ridge, own_ridge = (
+        np.repeat(ridge * overlap ** np.array([1, 1, 2]), _GROUPS)
+        for ridge in (_POOLED_RIDGE, _OWN_RIDGE)
+    )
+    pooled = _scale_regression(x, y, np.zeros(x.shape[1]), shared_ridge)
     slopes = [
-        _scale_regression(x, y, pooled, _OWN_RIDGE * overlap)
+        _scale_regression(x, y, pooled, own_ridge)
         if len(y) >= _FEWEST_ROWS and len(examples) > 1
         else pooled
         for x, y in examples
@@ -147,7 +152,7 @@ def _fit_horizon(examples: list[tuple[Floats, Floats]], overlap: float) -> tuple
     return np.array([pooled, *slopes]), np.array([shared.knots[0], *knots])
 
 
-def _scale_regression(x: Floats, y: Floats, prior: Floats, ridge: Floats | float) -> Floats:
+def _scale_regression(x: Floats, y: Floats, prior: Floats, ridge: Floats) -> Floats:
     """Fisher scoring. The information on a t's log scale is the same on every row."""
     information = 2 * _FREEDOM / (_FREEDOM + 3) * np.einsum("ri,rj->ij", x, x)
     inverse, slopes = np.linalg.inv(information + ridge * np.eye(len(prior))), prior
