@@ -10,6 +10,7 @@ from sklearn import preprocessing
 
 from nextbar.data.quality import quality_table
 from nextbar.data.scaler import fit_scaler
+from tests.faults import plant
 from tests.synthetic import changed_from, cleaned, closes, market, normalised, walk
 
 
@@ -43,6 +44,15 @@ def test_a_range_that_is_late_for_part_of_the_history_is_held_back_too():
     normalizer, panel = normalised(late_between(1500, 2000))
     assert not normalizer.late_range
     assert panel["high"][:1500].null_count() == panel["high"][1570:].count() == 0
+
+
+def test_the_true_range_holds_the_gap_unless_the_bar_before_was_false():
+    bars = market(400)
+    high, low, close = np.log(bars["high", "low", "close"].to_numpy().T)
+    expected = np.maximum(high[1:], close[:-1]) - np.minimum(low[1:], close[:-1])
+    expected[299:301] = np.nan, high[301] - low[301]
+    found = normalised(plant(bars, "whole_bar", 300, 60).bars)[1]["true_range"]
+    np.testing.assert_allclose(found[1:], expected, rtol=1e-3)
 
 
 def test_one_broken_peg_does_not_swell_the_scale_for_years():
@@ -83,7 +93,7 @@ def test_the_quality_table_lists_what_was_done():
     bars = bars.with_columns(
         pl.col("open", "high", "low", "close") / (1 + 3 * (pl.int_range(560) >= 100))
     )
-    bars[50, "close"] = -bars[50, "close"]
+    bars[50, "close"] = 0
     short = closes(walk(9), asset="B")
     sources = pl.DataFrame(
         {"asset": ["A", "B"], "file": ["a", "b"], "duplicates": 0, "skipped": 0, "notes": ""}
@@ -95,7 +105,7 @@ def test_the_quality_table_lists_what_was_done():
     ).to_dicts()
     assert (a["status"], a["bars"], a["filled"], a["first"]) == (
         "forecast",
-        559,
+        560,
         1,
         datetime(2005, 1, 3),
     )

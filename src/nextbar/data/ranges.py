@@ -52,10 +52,12 @@ def ranges(cleaned: pl.DataFrame, seen: Floats, late: bool, cap: float) -> Colum
     high, low = np.where(held, np.nan, [high, low])
 
     above, below = (ret + to_return(price, close, unit) for price in (high, low))
-    true_range = np.where(held, bar_range, np.maximum(above, 0) - np.minimum(below, 0))
+    # The close before a false or missing bar is two bars old, and tells nothing of this one's gap.
+    alone = (lagged(cleaned["filled"].to_numpy()) > 0) & np.isfinite(bar_range)
+    true_range = np.where(held | alone, bar_range, np.maximum(above, 0) - np.minimum(below, 0))
     bar_range, true_range = (
         capped(np.where(np.isnan(seen), np.nan, x), _RANGE_CAP * cap)
         for x in (bar_range, true_range)
     )
-    true_range = np.fmax(true_range, np.abs(seen))
+    true_range = np.where(alone, true_range, np.fmax(true_range, np.abs(seen)))
     return {"high": high, "low": low, "bar_range": bar_range, "true_range": true_range}
