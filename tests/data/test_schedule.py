@@ -52,6 +52,11 @@ def test_fractions_count_the_pooled_rows():
     assert split_of(both) == ["2006-10-01", "2007-01-01"]
 
 
+def test_the_years_of_a_peg_are_not_counted():
+    pegged = cleaned(closes(np.pad(walk(1250), (0, 900), mode="edge")))
+    assert split_of(pegged) == split_of(series(weekdays(1250)))
+
+
 def test_a_date_stays_as_it_was_given():
     assert split_of(series(weekdays(4000)), test_start="2018-03-07") == ["2015-01-01", "2018-03-07"]
 

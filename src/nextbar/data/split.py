@@ -80,11 +80,12 @@ def longest_period(span: timedelta, daily: bool) -> str:
 
 
 def find_split(cleaned: pl.DataFrame, settings: SplitSettings) -> Split:
-    """Turn fractions of the pooled rows into instants.
+    """Turn fractions of the pooled rows, bar those of halts, into instants.
 
     Each goes to the nearest start of a calendar period: the longest that fits twice in every part.
     """
-    times = cleaned["time"].filter(~cleaned["filled"] | cleaned["retracted"]).sort()
+    real = ~cleaned["filled"] | cleaned["retracted"]
+    times = cleaned["time"].filter(real & ~cleaned["halted"]).sort()
     given = (settings.validation_start, settings.test_start)
     exact = [times[int(x * len(times))] if isinstance(x, float) else x for x in given]
     edges = pl.Series([times[0], *exact, times[-1]], dtype=times.dtype)
