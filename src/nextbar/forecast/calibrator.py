@@ -33,6 +33,7 @@ _SCORED = slice(2, -2)  # of the knots
 _STRETCH_OF_TIME = 20  # bars, or four horizons if more
 # The priors: `har`'s share beside a network and its deviation, and that of a stretch's log.
 _HAR_SHARE, _HAR_SHARE_DEVIATION, _STRETCH_DEVIATION = 0.35, 0.3, 0.05
+_GROSS_MISS = 4.0  # standard errors
 _DRIFT_KEPT = 0.5  # Returns drift, but a model's estimate of that is half noise.
 _BLEND_STEPS, _LEAST_WEIGHT = 8, 0.03
 # `best` where the errors say nothing, and the square of the t that a searched blend must pass.
@@ -150,6 +151,9 @@ def _stretch(knots: Floats, target: Floats, noise: _Noise) -> tuple[float, ...]:
         edge = special.stdtrit(5, tail)
         slope = (special.stdtr(5, 0.99 * edge) - tail) / 0.01
         trust = 1 / (1 + variance / (slope * _STRETCH_DEVIATION) ** 2)
+        # A miss that is far beyond chance shows that the prior does not hold for this model.
+        miss = max(((reached > 1).mean() - tail) ** 2, 1e-30)
+        trust = max(trust, 1 - _GROSS_MISS**2 * variance / miss)
         logs[k] = trust * np.log(np.clip(np.quantile(reached, 1 - tail), 0.2, 5))
     logs[[0, -1]] = logs[[1, -2]]
     return _plain(np.exp(logs))
