@@ -63,7 +63,7 @@ def test_a_gap_at_the_open_counts_as_a_range_does():
     gap = pl.when(pl.int_range(400) == 399).then(0.08)
     bars = calm.with_columns(capped=gap.otherwise("capped"), true_range=gap.otherwise("true_range"))
     blind = regime.compute(bars, regime.Settings(true_range=False), Given())
-    assert compute(bars)["probability"][-1] > max(0.8, blind["probability"][-1] + 0.3)
+    assert compute(bars)["probability"][-1] > 0.9 > 0.75 > blind["probability"][-1]
 
 
 def test_a_series_that_never_moves_is_calm():

@@ -19,7 +19,6 @@ from nextbar.forecast.training import describe_training, why_retrained
 from tests.faults import PRICES, plant
 from tests.synthetic import (
     NO_NETWORKS,
-    TOKEN,
     calendar,
     changed_from,
     closes,
@@ -134,6 +133,11 @@ NOW = until("2008-06-02")
 LATE = (pl.col("asset") == "B") & (pl.col("time") == datetime(2007, 6, 5))
 
 
+@pytest.fixture(scope="module")
+def was():
+    return described(NOW)
+
+
 @pytest.mark.parametrize(
     ("now", "cause"),
     [
@@ -156,8 +160,8 @@ LATE = (pl.col("asset") == "B") & (pl.col("time") == datetime(2007, 6, 5))
         (only("regime"), "the inputs from before the last refit have changed"),
     ],
 )
-def test_a_run_says_why_it_retrains(now, cause):
-    assert why_retrained(described(NOW), described(**{"bars": NOW} | now)) == cause
+def test_a_run_says_why_it_retrains(was, now, cause):
+    assert why_retrained(was, described(**{"bars": NOW} | now)) == cause
 
 
 def test_a_new_asset_is_not_taken_for_a_change_of_a_durations_length():
@@ -199,22 +203,24 @@ def halted():
     return closes(close)
 
 
-def networks(**values):
-    return {"train": {name: TOKEN | values.get(name, {}) for name in NO_NETWORKS["train"]}}
-
-
-PAPER_SEARCHES = {"search": {name: {"preset": "paper"} for name in ("fate_net", "hyperflow")}}
+NETWORKS_ON = {"train": {}}
+OFF, PAPER = {"enabled": False}, {"preset": "paper"}
+POINT_LOSSES = {
+    "train": {"fate_net": PAPER, "msnet": {"loss": "mae"}, "hyperflow": OFF},
+    "search": {"fate_net": OFF},
+}
+PAPER_SEARCHES = {"train": {"msnet": OFF}, "search": {"fate_net": PAPER, "hyperflow": PAPER}}
 UNUSUAL = {
-    "300 bars": (market(300), horizons(10, 1) | networks()),
-    "minutes": (market(780, time=SESSIONS), horizons(1, "24h") | networks()),
+    "300 bars": (market(300), horizons(10, 1) | NETWORKS_ON),
+    "minutes": (market(780, time=SESSIONS), horizons(1, "24h") | NETWORKS_ON),
     "months": (market(400, time=np.datetime64("1985-01") + np.arange(400)), horizons(1, "1y")),
     "negative prices": (closes(walk(900) - 100), {}),
     "one ended long ago": (pl.concat([market(900), market(320, 1, asset="B")]), {}),
     "halts": (halted(), {}),
     "no refit": (market(900), {"split": {"refit_every": "never"}}),
     "refits by days": (market(900), {"split": {"refit_every": "90d"}}),
-    "point losses": (market(300), networks(fate_net={"preset": "paper"}, msnet={"loss": "mae"})),
-    "the papers' searches": (market(300), networks() | PAPER_SEARCHES),
+    "point losses": (market(300), POINT_LOSSES),
+    "the papers' searches": (market(300), PAPER_SEARCHES),
 }
 
 
