@@ -123,6 +123,13 @@ stages:
     outs: [reports/tables]
     metrics: [reports/metrics.json: {cache: false}]
 
+  portfolio:  # data/positions.csv may be absent, so its hash is in the stamp
+    cmd: nextbar stage portfolio
+    deps: [data/stamps/portfolio, data/sources.json, data/normalized.parquet,
+           reports/forecasts.parquet, reports/findings.csv]
+    params: [portfolio, evaluate, ingest]
+    outs: [data/positions.parquet, data/books, reports/portfolio.parquet, reports/risk.xlsx]
+
   diagnose:
     cmd: nextbar stage diagnose
     deps: [data/stamps/diagnose, data/normalized.parquet]
@@ -132,7 +139,7 @@ stages:
   explain:
     cmd: nextbar stage explain
     deps: [data/stamps/explain, data/training.parquet, models/selection.json, models/trained]
-    params: [explain]
+    params: [explain, baselines, plugins.models]
     outs: [reports/explain]
 
   audit:
@@ -140,15 +147,16 @@ stages:
     deps: [data/stamps/audit, data/bars.parquet, data/normalized.parquet, data/features,
            data/inputs.parquet, models/forecaster, reports/forecasts.parquet]
     params: [audit, ingest, clean, split, target, normalize, features, select, train, search,
-             baselines, plugins, forecast]
+             baselines, plugins, forecast, portfolio]
     outs: [reports/audit.json]
 
   report:
     cmd: nextbar stage report
     deps: [data/stamps/report, data/sources.json, data/normalized.parquet, data/features/regime,
-           models/trained, models/forecaster, reports/quality.csv, reports/selection.csv,
-           reports/forecasts.parquet, reports/ensemble.parquet, reports/metrics.json,
-           reports/tables, reports/diagnostics.json, reports/explain, reports/audit.json]
+           data/books, models/trained, models/forecaster, reports/quality.csv, reports/findings.csv,
+           reports/selection.csv, reports/forecasts.parquet, reports/ensemble.parquet,
+           reports/portfolio.parquet, reports/tables, reports/diagnostics.json, reports/explain,
+           reports/audit.json]
     params: [params.yaml: null]
     outs: [reports/index.html, reports/summary.md]
 
