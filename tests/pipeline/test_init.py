@@ -138,9 +138,7 @@ def test_released_params_are_valid_once_upgraded_and_mean_the_same(folder, name)
     assert recipe.target.horizon == (released["target"]["horizon"],)
     trained = {path.parent.name for path in (RELEASED / name).glob("forecaster/*/model.json")}
     assert {*recipe.models, *map(tuned_name, recipe.searches)} == trained | {"har"}
-    if name == "five_bars":
-        shutil.copytree(RELEASED / "raw", files.RAW, dirs_exist_ok=True)
-        assert "labels" in ran(shell(folder, "dvc repro labels"))
+    assert ran(shell(folder, "dvc repro check")) == {"check"}
 
 
 def test_the_released_pipelines_command_says_how_to_upgrade():

@@ -1,6 +1,7 @@
 """One workspace over several mornings: what `dvc repro` runs again, and what it leaves."""
 
 import shutil
+from contextlib import chdir
 from datetime import datetime
 
 import fastexcel
@@ -9,8 +10,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nextbar.core.errors import NextbarError
+from nextbar.core.parallel import serially
 from nextbar.data.levels import VALUES
 from nextbar.workspace import files
+from nextbar.workspace.params import read_params
+from nextbar.workspace.pipeline import read_stages
 from nextbar.workspace.runner import run_stage
 from nextbar.workspace.stored_books import stored_books, stored_positions
 from tests.pipeline.workspace import ran, set_params, shell
@@ -20,7 +24,6 @@ BARS = pl.concat(
     market(790, seed, asset=name, asset_class="equity") for seed, name in enumerate("AB")
 )
 FIRST, NEXT, NEW_YEAR = datetime(2007, 12, 26), datetime(2007, 12, 27), datetime(2008, 1, 3)
-REPRO = "dvc repro portfolio"
 
 
 def download(folder, until):
@@ -51,7 +54,15 @@ def workspace(tmp_path_factory):
     shell(folder, "nextbar init .")
     set_params(folder, NO_NETWORKS | only("flow"))
     download(folder, FIRST)
-    assert {"train@har", "search@msnet", "calibrate"} <= fits(shell(folder, REPRO))
+    # Only the later mornings are under test, so the first is spared a process for each stage.
+    shell(folder, "dvc repro check")
+    with chdir(folder), serially():
+        for stage in read_stages(read_params()):
+            if stage.name not in ("check", "evaluate"):
+                run_stage(stage.script, stage.key)
+            if stage.name == "portfolio":
+                break
+    shell(folder, "dvc commit --force --with-deps portfolio")
     return folder
 
 
@@ -63,20 +74,20 @@ def copy(workspace, tmp_path, monkeypatch):
 
 def test_a_bar_within_a_period_trains_nothing(workspace, copy):
     download(copy, NEXT)
-    output = shell(copy, REPRO)
+    output = shell(copy, "dvc repro forecast")
     assert fits(output) == set()
     assert "The training rows are as they were" in output
-    assert set(stored_books().assets["time"]) == {NEXT}
+    assert pl.read_parquet(files.FORECASTS)["time"].max() == NEXT
     assert "dividend" in files.FINDINGS.read_text()
     assert_earlier_forecasts_stay(workspace, copy)
 
 
 def test_a_bar_past_an_instant_refits_and_says_why(workspace, copy):
     download(copy, NEW_YEAR)
-    output = shell(copy, REPRO)
-    assert {"train@garch", "train@har", "calibrate"} <= fits(output)
+    output = shell(copy, "dvc repro forecast")
+    assert {"train@garch", "train@har", "search@msnet", "calibrate"} <= fits(output)
     assert "Retraining, as the schedule's last refit is now at 2008-01-01." in output
-    assert set(stored_books().assets["trained_through"]) == {datetime(2007, 12, 31)}
+    assert pl.read_parquet(files.FORECASTS)["trained_through"].max() == datetime(2007, 12, 31)
     assert_earlier_forecasts_stay(workspace, copy)
 
 
@@ -92,7 +103,7 @@ def test_positions_may_come_and_change_and_only_the_books_follow(copy):
     risks = []
     for value in (1000, 2000):
         files.POSITIONS_FILE.write_text(f"asset,value\nA,{value}\n")
-        assert ran(shell(copy, REPRO)) == {"check", "portfolio"}
+        assert ran(shell(copy, "dvc repro portfolio")) == {"check", "portfolio"}
         risks.append(stored_books().today["var99"][0])
     assert risks == pytest.approx(
         [value * stored_books().assets["var99"][0] for value in (1e3, 2e3)]

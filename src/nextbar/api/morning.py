@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from nextbar.api.output import check_output
+from nextbar.api.params import given_sections
 from nextbar.core.defaults import shipped_params
 from nextbar.core.errors import NextbarError
-from nextbar.core.migration import RETIRED
 from nextbar.core.settings import parse_section, suggest
 from nextbar.core.storage import replacing
 from nextbar.core.tables import write_csv
@@ -200,7 +200,7 @@ def outlook(
             f"forecaster is a {type(forecaster).__name__}: give `run.forecaster`, or what "
             "`nextbar.Forecaster.load` returns."
         )
-    params = params or {}
+    params = given_sections(params)
     forecaster = with_settings(forecaster, params)
     portfolio = parse_section(PortfolioSettings, params.get("portfolio"), "portfolio")
     evaluate = parse_section(EvaluateSettings, params.get("evaluate"), "evaluate")
@@ -213,7 +213,7 @@ def outlook(
 def with_settings(forecaster: Forecaster, params: Mapping[str, Any]) -> Forecaster:
     """With the `ingest` and `clean.splits` of `params`, where it has them."""
     known, saved = list(shipped_params()), forecaster.preparation
-    for key in params.keys() - {*known, *RETIRED}:
+    for key in given_sections(params).keys() - known:
         raise NextbarError(f"params.yaml: unknown section {key!r}. {suggest(str(key), known)}")
     ingest, clean = saved.ingest, saved.clean
     if "ingest" in params:

@@ -10,14 +10,19 @@ from nextbar.core.migration import RETIRED
 
 def over_defaults(params: Mapping[str, Any] | None) -> dict[str, Any]:
     """Key by key, at any depth. `baselines` is taken whole, so that `{}` means none."""
+    given = given_sections(params)
+    whole = {key: given[key] for key in ("baselines",) if key in given}
+    return dict(_merged(shipped_params(), given)) | whole
+
+
+def given_sections(params: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Without those that only an earlier release had."""
     if not isinstance(params, Mapping | None):
         raise NextbarError(
             f"params is {params!r:.60}: give a dict laid out like params.yaml, such as "
             '{"target": {"horizon": 5}}.'
         )
-    given = {key: value for key, value in (params or {}).items() if key not in RETIRED}
-    whole = {key: given[key] for key in ("baselines",) if key in given}
-    return dict(_merged(shipped_params(), given)) | whole
+    return {key: value for key, value in (params or {}).items() if key not in RETIRED}
 
 
 def _merged(base: Any, changes: Any) -> Any:

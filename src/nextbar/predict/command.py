@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -114,8 +115,9 @@ def _notes(today: Outlook) -> list[str]:
             f"The weights end {age.days} days before the prices. `dvc repro` refits them, as "
             "split.refit_every says."
         )
-    if files.AUDIT.exists() and not read_json(files.AUDIT)["passed"]:
-        notes.append(f"The last run failed its look-ahead audit: see {files.AUDIT}.")
+    with suppress(FileNotFoundError):
+        if not read_json(files.AUDIT)["passed"]:
+            notes.append(f"The last run failed its look-ahead audit: see {files.AUDIT}.")
     return notes
 
 

@@ -78,6 +78,7 @@ class Graph:
     """The imports of the package in `folder`."""
 
     folder: Path
+    _files: dict[str, Path | None] = field(default_factory=dict)
 
     def reach(self, names: Iterable[str]) -> tuple[set[Path], set[str]]:
         """The package's files and the other libraries that importing `names` may load."""
@@ -98,8 +99,11 @@ class Graph:
         return files, libraries - _INERT - sys.stdlib_module_names - {""}
 
     def file(self, name: str) -> Path | None:
-        path = self.folder.joinpath(*name.split(".")[1:])
-        return next((p for p in (path / "__init__.py", Path(f"{path}.py")) if p.is_file()), None)
+        if name not in self._files:
+            path = self.folder.joinpath(*name.split(".")[1:])
+            forms = (path / "__init__.py", Path(f"{path}.py"))
+            self._files[name] = next((form for form in forms if form.is_file()), None)
+        return self._files[name]
 
     def _along(self, parts: list[str]) -> set[Path]:
         """A module and the packages above it."""

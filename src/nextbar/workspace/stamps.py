@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,10 @@ def find_stamps(
     on = [stage.key for stage in stages if stage.key and is_enabled(params, stage.key)]
     named = {key: plugins.get(key) or Uses(set(), _modules(key)) for key in on}
 
+    @cache
+    def entry(path: Path) -> tuple[str, str]:
+        return path.relative_to(package.parent).as_posix(), text_hash(path)
+
     def loaded_by_name(imports: set[str]) -> list[str]:
         """Code that imports a registry may load all that is on."""
         reached, _ = graph.reach(imports)
@@ -76,7 +81,7 @@ def find_stamps(
             keys = [stage.key] if stage.key else loaded_by_name(imports)
         code, imported = graph.reach(imports.union(*(named[key].imports for key in keys)))
         own = {script}.union(*(named[key].files for key in keys))
-        found = {path.relative_to(package.parent).as_posix(): text_hash(path) for path in code}
+        found = dict(map(entry, code))
         found |= {path.as_posix(): text_hash(path) for path in own}
         return dict(sorted(found.items())) | dict(sorted(libraries.versions(imported).items()))
 
