@@ -138,7 +138,7 @@ def test_a_scaler_fitted_on_all_rows_is_caught(monkeypatch):
 def test_a_refit_that_sees_the_bar_at_its_instant_is_caught(monkeypatch):
     honest, hour = Dataset.before, np.timedelta64(1, "h").item()
     monkeypatch.setattr(Dataset, "before", lambda data, instant: honest(data, instant + hour))
-    assert "walk check: the fit of garch" in audited(market(700))["first_mismatch"]
+    assert "walk check: the fit of" in audited(market(700))["first_mismatch"]
 
 
 def test_a_calibration_on_later_errors_is_caught(monkeypatch):

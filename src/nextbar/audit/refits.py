@@ -167,7 +167,8 @@ def _short_walk(data: Dataset) -> tuple[Dataset, Split, pl.DataFrame] | None:
     time, target = pl.col("time"), pl.col("target_time")
     part = pl.when(target < validation).then(pl.lit("train"))
     part = part.when(time >= validation, target < test).then(pl.lit("validation"))
-    part = part.when(time >= test).then(pl.lit("test"))
+    # With no gap before the test, as there is none before a later refit.
+    part = part.when(target >= test).then(pl.lit("test"))
     data = data.relabel(pl.when(pl.col("split").is_not_null()).then(part))
     counts = [len(one.rows(part)) for one in data.each() for part in ("train", "validation")]
     if min(counts) < _FEWEST_ROWS or second <= test:
