@@ -2,7 +2,7 @@
 #
 #   check → ingest → clean → normalize → features@…, labels → select → schedule
 #         → train@… → search@… → calibrate → forecast → evaluate, portfolio → report
-#   side branches into report: normalize → diagnose; train → explain; forecast → audit
+#   side branches into report: normalize → diagnose; train → explain; portfolio → audit
 #
 # Models learn from data/training.parquet, which a new bar leaves as it is until a refit is due.
 #
@@ -145,7 +145,8 @@ stages:
   audit:
     cmd: nextbar stage audit
     deps: [data/stamps/audit, data/bars.parquet, data/normalized.parquet, data/features,
-           data/inputs.parquet, models/forecaster, reports/forecasts.parquet]
+           data/inputs.parquet, data/positions.parquet, models/forecaster,
+           reports/forecasts.parquet, reports/portfolio.parquet]
     params: [audit, ingest, clean, split, target, normalize, features, select, train, search,
              baselines, plugins, forecast, portfolio]
     outs: [reports/audit.json]

@@ -1,7 +1,6 @@
 """Check the run for look-ahead, and fail it on a mismatch."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import polars as pl
 
@@ -16,6 +15,7 @@ from nextbar.forecast.recipe import SECTIONS, Recipe
 from nextbar.portfolio.settings import PortfolioSettings
 from nextbar.workspace import files
 from nextbar.workspace.params import section, values
+from nextbar.workspace.stored_books import stored_positions
 from nextbar.workspace.stored_features import stored_families
 from nextbar.workspace.stored_inputs import stored_dataset
 
@@ -36,8 +36,8 @@ def main() -> None:
         record,
         Recipe.of({key: values(key) for key in SECTIONS}, listed_only=True),
         section("audit", AuditSettings),
-        positions=_table(Path("data/positions.parquet")),
-        books=_table(Path("reports/portfolio.parquet")),
+        positions=stored_positions(),
+        books=pl.read_parquet(files.PORTFOLIO),
         portfolio=section("portfolio", PortfolioSettings),
         memory=memory,
     )
@@ -50,7 +50,3 @@ def main() -> None:
             f"The audit found look-ahead in the {result['first_mismatch']}. Make it depend on "
             f"past bars alone. {files.AUDIT} lists every check."
         )
-
-
-def _table(path: Path) -> pl.DataFrame | None:
-    return pl.read_parquet(path) if path.exists() else None

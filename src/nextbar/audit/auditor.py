@@ -77,7 +77,7 @@ def audit(
             memory.clear()
             memory[key] = found
         checks = [Check(**one) for one in memory[key]] + list(_of_recent(record, settings))
-        if positions is not None and books is not None and len(books):
+        if positions is not None and books is not None:
             checks += _of_books(record, positions, books, portfolio)
     checks = merged([origins_are_real(record), *checks])
     rows = [
