@@ -136,7 +136,7 @@ explain:
 
 audit:
   cuts: 6             # bars replayed from file to forecast
-  plugin_bars: 20000  # bars at which each of your plugins is replayed
+  plugin_bars: 50000  # bars at which each of your plugins is replayed
 
 report:
   title: nextbar report
