@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from nextbar.core.settings import parse_duration
+from nextbar.data.findings import pressing
 from nextbar.data.horizon import Horizon
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.forecast.calibration import BEST
@@ -88,6 +89,11 @@ class Artifacts:
         ages = [(self.newest_time - time, name, step) for name, time, step in self._last_bars]
         ordered = sorted(ages, reverse=True)
         return {name: age for age, name, step in ordered if age > max(allowed, 2 * step)}
+
+    @cached_property
+    def pressing(self) -> pl.DataFrame:
+        """The findings that bear on a live forecast, worst first."""
+        return pressing(self.findings, self.newest_bars)
 
     def rows(self, name: str, horizon: Horizon, model: str | None = BEST) -> list[Row]:
         """Those of one of evaluation's tables, for one model or for all."""

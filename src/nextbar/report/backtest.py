@@ -2,27 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from nextbar.data.horizon import Horizon
 from nextbar.forecast.calibration import BEST
 from nextbar.portfolio.figures import CONFIDENCES
 from nextbar.report.artifacts import Artifacts, Row, at
-from nextbar.report.formats import agreeing, counted, listed, number, p_value
+from nextbar.report.formats import agreeing, book_name, counted, listed, number, p_value
 from nextbar.report.table import ASSET, BOOK, Column, Table
-from nextbar.report.verdict import Answer, Tone
+from nextbar.report.verdict import Answer
 
 # The test that decides who fails. Of all four at each level and tail, a right model would fail
 # one on most assets.
 DECIDING = "kupiec"
-TESTS = {
+_TESTS = {
     "kupiec": "Number (Kupiec)",
     "independence": "Spacing (Christoffersen)",
     "christoffersen": "Number and spacing",
     "shortfall": "Depth (McNeil and Frey)",
 }
+_HIGHEST = 1 - min(CONFIDENCES.values())
 _FAILURE = (
-    Column("Level", "level", lambda level: f"{100 * level:g}%"),
-    Column("Test", "test", TESTS.__getitem__),
+    Column("Level", "where"),
+    Column("Test", "words"),
     Column("p", "p_value", p_value),
     Column("Reason", "reason", kind="prose"),
 )
@@ -38,7 +40,7 @@ class Tested:
     failures: list[Row]
     alpha: float
 
-    @property
+    @cached_property
     def failing(self) -> dict[str, Row]:
         """Those that fail the deciding test, each with its worst level."""
         worst: dict[str, Row] = {}
@@ -47,28 +49,45 @@ class Tested:
                 worst.setdefault(row[self.key], row)
         return worst
 
-    @property
-    def tests_made(self) -> dict[str, int]:
-        """For each one that had enough forecasts, the levels and tails that could be judged."""
-        made = (
-            (row[self.key], sum(k.startswith(DECIDING) and p is not None for k, p in row.items()))
+    @cached_property
+    def judged(self) -> dict[str, list[float]]:
+        """For each one that had enough forecasts, the level of each deciding test that was made."""
+        columns = {
+            f"{DECIDING}{name}{side}_p": 1 - tail
+            for name, tail in CONFIDENCES.items()
+            for side in ("", "_upper")
+        }
+        made = {
+            row[self.key]: [level for key, level in columns.items() if row.get(key) is not None]
             for row in self.rows
-        )
-        return {name: count for name, count in made if count}
+        }
+        return {name: levels for name, levels in made.items() if levels}
+
+    @property
+    def tests_made(self) -> int:
+        return sum(map(len, self.judged.values()))
 
     @property
     def beyond_chance(self) -> list[str]:
         """Those that still fail after Bonferroni's correction for the number of tests."""
-        made = sum(self.tests_made.values())
-        return [name for name, row in self.failing.items() if row["p_value"] * made < self.alpha]
+        limit = self.alpha / max(self.tests_made, 1)
+        return [name for name, row in self.failing.items() if row["p_value"] < limit]
 
-    def statuses(self) -> dict[str, str]:
-        fails = {name: f"fails at {100 * row['level']:g}%" for name, row in self.failing.items()}
-        return dict.fromkeys(self.tests_made, "passes") | fails
+    def status(self, name: str) -> str:
+        if failure := self.failing.get(name):
+            return f"fails at {_where(failure)}"
+        if name not in self.judged:
+            return "too few to judge"
+        highest = max(self.judged[name])
+        return "passes" if highest == _HIGHEST else f"passes up to {_percent(highest)}"
 
     def table(self, deciding: bool) -> Table:
         """The failures of the deciding test, or of the others."""
-        rows = (row for row in self.failures if (row["test"] == DECIDING) == deciding)
+        rows = (
+            row | {"where": _where(row), "words": _TESTS[row["test"]]}
+            for row in self.failures
+            if (row["test"] == DECIDING) == deciding
+        )
         return Table.of(rows, ASSET if self.key == "asset" else BOOK, *_FAILURE)
 
 
@@ -104,43 +123,51 @@ def _book_failures(row: Row, alpha: float) -> Iterator[Row]:
 def backtest(run: Artifacts, horizon: Horizon) -> Answer:
     assets, books = asset_tests(run, horizon), book_tests(run, horizon)
     (overall,) = run.rows("summary", horizon)
-    red = [row["portfolio"] for row in books.rows if row["basel"] == "red"]
-    claims = [_claim(tested, noun) for tested, noun in ((books, "book"), (assets, "asset"))]
-    claims += [f"Basel's light is red for {listed(red)}."] * bool(red)
-    details = []
-    if failing := [*books.failing.items(), *assets.failing.items()]:
-        named = listed((f"{name} ({_why(row)})" for name, row in failing), 5)
-        details.append(f"Kupiec's test counts the losses beyond VaR. It fails {named}.")
-    details.append(
+    rates = (
         f"VaR 99% was breached on {number(overall['var99_rate'], '.1%')} of "
         f"{counted(overall['rows'], 'forecast')} for a long position, and "
         f"{number(overall['var99_upper_rate'], '.1%')} for a short; 1% is due."
     )
-    grave = [*books.beyond_chance, *assets.beyond_chance]
-    if failing:
-        made = sum(sum(tested.tests_made.values()) for tested in (books, assets))
-        details[-1] += (
-            f" Chance does not explain {listed(grave)}."
-            if grave
-            else f" Chance could explain each failure, among {counted(made, 'test')}."
-        )
-    tone: Tone = "bad" if grave or red else "warn" if failing else "good"
-    if not any(claims):
-        tone, claims = "note", ["There are too few test forecasts to judge the backtest."]
-    return Answer("Backtest", "backtest", tone, " ".join(filter(None, claims)), tuple(details))
+    outcomes = [_outcome(tested) for tested in (books, assets) if tested.judged]
+    if not outcomes:
+        claim = "There are too few test forecasts to judge the backtest."
+        return Answer("Backtest", "backtest", "note", claim, (rates,))
+
+    claim = " the backtest, and ".join(outcomes) + (" it." if outcomes[1:] else " the backtest.")
+    if red := [book_name(row["portfolio"]) for row in books.rows if row["basel"] == "red"]:
+        claim += f" Basel's light is red for {listed(red)}."
+    highest = max(max(levels) for one in (books, assets) for levels in one.judged.values())
+    if highest < _HIGHEST:
+        rates += f" Too few forecasts are separate to test a level above {_percent(highest)}."
+    failing = {book_name(name): row for name, row in books.failing.items()} | assets.failing
+    if not failing:
+        return Answer("Backtest", "backtest", "bad" if red else "good", claim, (rates,))
+
+    named = (
+        f"{name} (too {'many' if row['breaches'] > row['expected'] else 'few'} at {_where(row)})"
+        for name, row in failing.items()
+    )
+    chance = f"Chance could explain each, among {books.tests_made + assets.tests_made:,} tests."
+    if grave := [*map(book_name, books.beyond_chance), *assets.beyond_chance]:
+        chance = f"Chance does not explain {listed(grave)}."
+    found = f"Kupiec's test counts the losses beyond VaR, and fails {listed(named, 5)}. {chance}"
+    return Answer("Backtest", "backtest", "bad" if grave or red else "warn", claim, (found, rates))
 
 
-def _claim(tested: Tested, noun: str) -> str:
-    judged, failing = len(tested.tests_made), len(tested.failing)
-    if judged == 1:
-        return f"{next(iter(tested.tests_made))} {'fails' if failing else 'passes'} the backtest."
-    if failing:
-        among = f"of {counted(judged, noun)}"
-        return f"{agreeing(failing, f'{among} fails', f'{among} fail')} the backtest."
-    return f"All {counted(judged, noun)} pass the backtest." if judged else ""
+def _outcome(tested: Tested) -> str:
+    """`2 of 9 assets fail`."""
+    noun = "asset" if tested.key == "asset" else "book"
+    judged, failing = len(tested.judged), len(tested.failing)
+    one, several = ("fails", "fail") if failing else ("passes", "pass")
+    if len(tested.rows) == 1:
+        return f"{tested.rows[0].get('asset', 'The book')} {one}"
+    among = f"of {counted(judged, noun)}"
+    return agreeing(failing or judged, f"{among} {one}", f"{among} {several}")
 
 
-def _why(failure: Row) -> str:
-    side = ", short" if failure.get("tail") == "upper" else ""
-    amount = "many" if failure["breaches"] > failure["expected"] else "few"
-    return f"too {amount} at {100 * failure['level']:g}%{side}"
+def _percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def _where(failure: Row) -> str:
+    return _percent(failure["level"]) + ", short" * (failure.get("tail") == "upper")

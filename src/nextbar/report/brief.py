@@ -29,7 +29,7 @@ MARKS: dict[Tone, str] = {
 }
 RISK_TERMS = (
     "VaR 99% (value at risk) is the loss that should be exceeded 1 time in 100. ES 97.5% (expected "
-    "shortfall) is the mean of the worst 2.5% of outcomes. A change is since the bar before."
+    "shortfall) is the mean of the worst 2.5% of outcomes."
 )
 SAMPLE = "This is the built-in sample. Put your own price files in data/raw/ and run again."
 _SCORE_TERMS = (

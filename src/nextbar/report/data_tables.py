@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from nextbar.data.findings import NEEDS_DECISION, pressing
+from nextbar.data.findings import NEEDS_DECISION
 from nextbar.report.artifacts import Artifacts, Row
 from nextbar.report.formats import instant
 from nextbar.report.table import Column, Table
@@ -36,7 +36,7 @@ COUNTS = {
 
 
 def data_tables(run: Artifacts) -> dict[str, Table]:
-    urgent = pressing(run.findings, run.newest_bars)
+    urgent = run.pressing
     rest = run.findings.join(urgent, on=urgent.columns, how="anti", nulls_equal=True)
     order = pl.col("kind").is_in(NEEDS_DECISION), "time", "asset", "action"
     checks = sorted(run.audit["checks"] if run.audit else [], key=lambda one: not one["mismatch"])

@@ -80,6 +80,11 @@ def ahead(horizon: int | str) -> str:
     return horizon if isinstance(horizon, str) else counted(horizon, "bar")
 
 
+def book_name(name: str) -> str:
+    """For a sentence: positions that name no book are in one called `book`."""
+    return "the book" if name == "book" else name
+
+
 def listed(names: Iterable[str], most: int = 4) -> str:
     """`a, b and c`, or `a, b, c and 7 more`."""
     items = list(names)

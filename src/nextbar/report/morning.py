@@ -5,12 +5,13 @@ from datetime import timedelta
 
 import polars as pl
 
-from nextbar.data.findings import NEEDS_DECISION, in_words, pressing
+from nextbar.data.findings import NEEDS_DECISION, in_words
 from nextbar.data.horizon import Horizon
 from nextbar.report.artifacts import Artifacts, Row, at
 from nextbar.report.formats import (
     agreeing,
     ahead,
+    book_name,
     duration,
     instant,
     listed,
@@ -26,7 +27,7 @@ _OLD_WEIGHTS = timedelta(days=380)
 
 
 def data_findings(run: Artifacts) -> Answer:
-    found = pressing(run.findings, run.newest_bars).rows()
+    found = run.pressing.rows()
     decisions = sum(kind in NEEDS_DECISION for _, _, kind, *_ in found)
     details = [
         in_words(asset, time, kind, action, remedy if kind in NEEDS_DECISION else "")
@@ -70,7 +71,7 @@ def exceptions(run: Artifacts, horizon: Horizon) -> Answer:
         if row["target_time"] == run.newest_bars[row["asset"]] and row["asset"] not in run.behind
     )
     lost = [
-        f"{row['portfolio']} lost {money(row['loss'])} {run.books.currency} on "
+        f"{book_name(row['portfolio'])} lost {money(row['loss'])} {run.books.currency} on "
         f"{instant(row['date'])} (VaR {money(row['var99'])})"
         for row in books[:2]
     ]
@@ -84,8 +85,8 @@ def exceptions(run: Artifacts, horizon: Horizon) -> Answer:
         for whose, told in (("books", lost), ("assets", moved))
         if told
     )
-    if new := [*new_books, *new_assets]:
-        claim = f"{listed(new)} breached VaR 99% on the newest bar."
+    if new := [*map(book_name, new_books), *new_assets]:
+        claim = f"VaR 99% was breached on the newest bar by {listed(new)}."
         return Answer("Exceptions", "exceptions", "bad" if new_books else "warn", claim, details)
     claim = "Nothing breached VaR 99% on the newest bar."
     return Answer("Exceptions", "exceptions", "good", claim, details)

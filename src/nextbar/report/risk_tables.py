@@ -1,6 +1,7 @@
 """The analyst's tables: today's risk of the books and the assets, and what breached it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -23,6 +24,8 @@ from nextbar.report.table import ASSET, BOOK, MODEL, Column, Table
 
 _MOST_EXCEPTIONS = 200
 _STATUS = Column("Backtest", "status", kind="tag")
+_NOTE = Column("Note", "note", kind="note")
+_HURTS = {"lower": "long", "upper": "short"}
 _CHANGE = "+.1%"
 _BOOK_TABLES = {
     "positions": (
@@ -75,12 +78,18 @@ CHOSEN = {f"book_{name}": columns for name, columns in _BOOK_TABLES.items()} | {
 def books_today(run: Artifacts, horizon: Horizon) -> Table:
     """The largest VaR first."""
     rows = at(run.books.today, horizon).sort(-pl.col("var99"), "portfolio").to_dicts()
-    statuses, risks = book_tests(run, horizon).statuses(), ("var99", "es975")
+    tested, risks = book_tests(run, horizon), ("var99", "es975")
+    held = at(run.books.positions, horizon).filter(pl.col("value") != 0)
+    notes = {
+        note: set(held.filter(pl.col("asset").is_in(list(assets)))["portfolio"])
+        for note, assets in (("old prices", run.behind), ("doubt about a price", _doubted(run)))
+    }
     return Table.of(
         (
             row
             | {f"{risk}_change": change(row[risk], row[f"previous_{risk}"]) for risk in risks}
-            | {"status": statuses.get(row["portfolio"], "too few to judge")}
+            | {"status": tested.status(row["portfolio"])}
+            | {"note": "; ".join(n for n, books in notes.items() if row["portfolio"] in books)}
             for row in rows
         ),
         BOOK,
@@ -91,8 +100,10 @@ def books_today(run: Artifacts, horizon: Horizon) -> Table:
         Column("VaR 95%", "var95", money),
         Column("Net value", "net", money),
         Column("From", "time", instant),
+        Column("Change since", "previous_time", instant),
         _STATUS,
-    )
+        _NOTE,
+    ).without_blanks()
 
 
 def assets_today(run: Artifacts, horizon: Horizon, brief: bool = False) -> Table:
@@ -114,19 +125,24 @@ def assets_today(run: Artifacts, horizon: Horizon, brief: bool = False) -> Table
         *(() if brief else (Column("Chance of a rise", "rise", str),)),
         Column("From", "time", str),
         _STATUS,
-        Column("Note", "note", kind="tag"),
+        _NOTE,
     ).without_blanks()
 
 
+def _doubted(run: Artifacts) -> set[str]:
+    return set(run.pressing.filter(kind="doubt")["asset"])
+
+
 def _forecast_rows(run: Artifacts, horizon: Horizon) -> Iterator[Row]:
-    newest, statuses = run.newest[horizon], asset_tests(run, horizon).statuses()
+    newest, tested, doubted = run.newest[horizon], asset_tests(run, horizon), _doubted(run)
     for asset in dict.fromkeys([*newest, *run.assets]):
-        status = {"asset": asset, "status": statuses.get(asset, "too few to judge")}
+        status = {"asset": asset, "status": tested.status(asset)}
         if not (row := newest.get(asset)):
             yield status | {"note": "no current forecast"}
             continue
         notes = (
             asset in run.behind and f"old: {duration(run.behind[asset])} behind",
+            asset in doubted and "doubt about a price",
             row["event"] and f"event: {dated_events(run.forecaster.events, row)}",
             row["new_listing"] and "newly listed",
             row["close"] <= 0 and "risks are in price",
@@ -153,17 +169,21 @@ def latest_exceptions(run: Artifacts, horizon: Horizon) -> dict[str, Table]:
         Column("VaR 99%", "var99", money),
         Column("Times VaR", "depth", ".2f"),
     )
+    moves = asset_exceptions(run, horizon)
     assets = Table.of(
-        asset_exceptions(run, horizon),
+        (row | {"hurts": _HURTS[row["tail"]]} for row in moves[:_MOST_EXCEPTIONS]),
         ASSET,
         Column("Day of the loss", "target_time", instant),
         Column("Forecast from", "time", instant),
-        Column("Hurts", "tail", {"lower": "long", "upper": "short"}.__getitem__),
+        Column("Hurts", "hurts"),
         Column("Move", "return", share),
         Column("VaR 99%", "var", share),
         Column("Times VaR", "depth", ".2f"),
     )
-    return {"books": books.head(_MOST_EXCEPTIONS), "assets": assets.head(_MOST_EXCEPTIONS)}
+    return {
+        "books": books.head(_MOST_EXCEPTIONS),
+        "assets": replace(assets, omitted=len(moves) - len(assets.rows)),
+    }
 
 
 def book_tables(run: Artifacts, book: str, horizon: Horizon) -> dict[str, list[list[str]]]:

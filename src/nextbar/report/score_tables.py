@@ -186,11 +186,9 @@ def _errors(run: Artifacts, horizon: Horizon, summary: list[Row]) -> Table:
 def _assets(run: Artifacts, horizon: Horizon) -> Table:
     """Those that fail the backtest first."""
     tested = asset_tests(run, horizon)
-    risk, statuses = {row["asset"]: row for row in tested.rows}, tested.statuses()
+    risk = {row["asset"]: row for row in tested.rows}
     rows = [
-        row
-        | risk.get(row["asset"], {})
-        | {"status": statuses.get(row["asset"], "too few to judge")}
+        row | risk.get(row["asset"], {}) | {"status": tested.status(row["asset"])}
         for row in run.rows("scores", horizon)
     ]
     return Table.of(

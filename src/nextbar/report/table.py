@@ -13,13 +13,13 @@ class Column(NamedTuple):
     """`shown` is a number's format, or a function. Without one the column is text.
 
     On the page an `asset` or a `book` is a button that picks it, a `tag` is coloured by its first
-    word, and `prose` wraps.
+    word, a `note` stands out, and `prose` wraps.
     """
 
     heading: str
     key: str
     shown: str | Callable[[Any], str] | None = None
-    kind: Literal["", "asset", "book", "tag", "prose"] = ""
+    kind: Literal["", "asset", "book", "tag", "note", "prose"] = ""
 
     def cell(self, row: Mapping[str, Any]) -> str:
         value = row.get(self.key)
