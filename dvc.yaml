@@ -139,7 +139,7 @@ stages:
   explain:
     cmd: nextbar stage explain
     deps: [data/stamps/explain, data/training.parquet, models/selection.json, models/trained]
-    params: [explain]
+    params: [explain, baselines, plugins.models]
     outs: [reports/explain]
 
   audit:
@@ -147,7 +147,7 @@ stages:
     deps: [data/stamps/audit, data/bars.parquet, data/normalized.parquet, data/features,
            data/inputs.parquet, models/forecaster, reports/forecasts.parquet]
     params: [audit, ingest, clean, split, target, normalize, features, select, train, search,
-             baselines, plugins, forecast]
+             baselines, plugins, forecast, portfolio]
     outs: [reports/audit.json]
 
   report:

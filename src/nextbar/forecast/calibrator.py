@@ -7,6 +7,7 @@ by as much as that noise calls for.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numba
 import numpy as np
@@ -32,6 +33,7 @@ _SCORED = slice(2, -2)  # of the knots
 _STRETCH_OF_TIME = 20  # bars, or four horizons if more
 # The priors: `har`'s share beside a network and its deviation, and that of a stretch's log.
 _HAR_SHARE, _HAR_SHARE_DEVIATION, _STRETCH_DEVIATION = 0.35, 0.3, 0.05
+_GROSS_MISS = 4.0  # standard errors
 _DRIFT_KEPT = 0.5  # Returns drift, but a model's estimate of that is half noise.
 _BLEND_STEPS, _LEAST_WEIGHT = 8, 0.03
 # `best` where the errors say nothing, and the square of the t that a searched blend must pass.
@@ -56,7 +58,7 @@ class _Noise:
         self._overlap = errors.overlap
 
     def variance(self, x: Floats) -> float:
-        """Of the mean of `x`. Few stretches may agree by chance, so independent rows are a floor."""
+        """Of the mean of `x`. Few stretches may agree by chance: independent rows are a floor."""
         sums = np.bincount(self._stretch, x - x.mean())
         clustered = (sums**2).sum() / len(x) ** 2 * len(sums) / max(len(sums) - 1, 1)
         return float(max(clustered, x.var() / len(x) * (1 + self._overlap) / 2, 1e-30))
@@ -124,7 +126,7 @@ def _har_share(network: Floats, har: Floats, target: Floats, noise: _Noise) -> f
 
 def _shrinkage(
     point: Floats, target: Floats, noise: _Noise, settings: ForecastSettings
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """The factor in [0, 1] with the least MAE, discounted by the chance that its gain is luck."""
     if not settings.shrink:
         return {}
@@ -149,6 +151,9 @@ def _stretch(knots: Floats, target: Floats, noise: _Noise) -> tuple[float, ...]:
         edge = special.stdtrit(5, tail)
         slope = (special.stdtr(5, 0.99 * edge) - tail) / 0.01
         trust = 1 / (1 + variance / (slope * _STRETCH_DEVIATION) ** 2)
+        # A miss that is far beyond chance shows that the prior does not hold for this model.
+        miss = max(((reached > 1).mean() - tail) ** 2, 1e-30)
+        trust = max(trust, 1 - _GROSS_MISS**2 * variance / miss)
         logs[k] = trust * np.log(np.clip(np.quantile(reached, 1 - tail), 0.2, 5))
     logs[[0, -1]] = logs[[1, -2]]
     return _plain(np.exp(logs))
