@@ -14,6 +14,7 @@ from nextbar.api.params import over_defaults
 from nextbar.core.storage import write_json
 from nextbar.models.registry import YARDSTICKS
 from nextbar.workspace import files
+from nextbar.workspace.positions_file import positions_stamp
 from stages import report
 from tests.report.browser import chromium
 
@@ -83,6 +84,7 @@ def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     with contextlib.chdir(folder):
         _write_inputs()
+        write_json(files.STAMPS / "portfolio", positions_stamp())
         files.NORMALIZER.parent.mkdir()
         files.REPORT.parent.mkdir()
         for name in ("ingest", "clean", "normalize", "labels"):

@@ -186,8 +186,7 @@ class Run:
                 families = made.preparation.selection.families
                 explanations = explain(models, made.training, families, settings)
             diagnostics = diagnose(made.panel, self.sections.diagnose)
-        audit = getattr(self, "audit", None)
-        return replace(run, explanations=explanations, diagnostics=diagnostics, audit=audit)
+        return replace(run, explanations=explanations, diagnostics=diagnostics, audit=self.audit)
 
 
 def run(
