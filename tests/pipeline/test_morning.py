@@ -12,25 +12,34 @@ from polars.testing import assert_frame_equal
 from nextbar.core.errors import NextbarError
 from nextbar.core.parallel import serially
 from nextbar.data.levels import VALUES
+from nextbar.data.providers.client import PRICES
+from nextbar.data.providers.merge import merge
+from nextbar.data.providers.snapshots import read_snapshot, write_snapshot
 from nextbar.workspace import files
 from nextbar.workspace.params import read_params
 from nextbar.workspace.pipeline import read_stages
 from nextbar.workspace.runner import run_stage
 from nextbar.workspace.stored_books import stored_books, stored_positions
 from tests.pipeline.workspace import ran, set_params, shell
-from tests.synthetic import NO_NETWORKS, market, only, write_files
+from tests.synthetic import NO_NETWORKS, market, only
 
-BARS = pl.concat(
-    market(790, seed, asset=name, asset_class="equity") for seed, name in enumerate("AB")
-)
+BARS = pl.concat(market(790, seed, asset=name) for seed, name in enumerate("AB"))
 FIRST, NEXT, NEW_YEAR = datetime(2007, 12, 26), datetime(2007, 12, 27), datetime(2008, 1, 3)
 
 
-def download(folder, until):
-    """A dividend of 1% is paid on the second morning, and the stored rows stay as they were."""
-    dividend = pl.when(pl.col("time") >= NEXT).then(1.01).otherwise(1)
-    bars = BARS.with_columns(adj_close=pl.col("close") * dividend)
-    write_files(bars.filter(pl.col("time") <= until), folder / files.RAW)
+def fetch(folder, until):
+    """A dividend on the second morning rescales every earlier adjusted close of the download."""
+    paid = pl.when(pl.col("time") >= NEXT).then(1.01).otherwise(1)
+    for (asset,), bars in BARS.filter(pl.col("time") <= until).group_by("asset"):
+        bars = bars.select(
+            pl.col("time").dt.date(),
+            *PRICES,
+            "volume",
+            adj_close=pl.col("close") * paid / paid.last(),
+        )
+        if (path := folder / files.RAW / f"{asset}.csv").exists():
+            bars = merge(read_snapshot(path, bars), bars).bars
+        write_snapshot(path, asset, bars)
 
 
 def fits(output):
@@ -53,7 +62,7 @@ def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("desk")
     shell(folder, "nextbar init .")
     set_params(folder, NO_NETWORKS | only("flow"))
-    download(folder, FIRST)
+    fetch(folder, FIRST)
     # Only the later mornings are under test, so the first is spared a process for each stage.
     shell(folder, "dvc repro check")
     with chdir(folder), serially():
@@ -73,7 +82,7 @@ def copy(workspace, tmp_path, monkeypatch):
 
 
 def test_a_bar_within_a_period_trains_nothing(workspace, copy):
-    download(copy, NEXT)
+    fetch(copy, NEXT)
     output = shell(copy, "dvc repro forecast")
     assert fits(output) == set()
     assert "The training rows are as they were" in output
@@ -83,7 +92,7 @@ def test_a_bar_within_a_period_trains_nothing(workspace, copy):
 
 
 def test_a_bar_past_an_instant_refits_and_says_why(workspace, copy):
-    download(copy, NEW_YEAR)
+    fetch(copy, NEW_YEAR)
     output = shell(copy, "dvc repro forecast")
     assert {"train@garch", "train@har", "search@msnet", "calibrate"} <= fits(output)
     assert "Retraining, as the schedule's last refit is now at 2008-01-01." in output
