@@ -51,7 +51,7 @@ def coverage(checks: Sequence[Check], record: Record, instant: datetime) -> dict
     def total(kind: str) -> int:
         return sum(one.count for one in checks if one.kind == kind)
 
-    counts = {
+    counts: dict[str, Any] = {
         "bars": int(record.origins.sum()),
         "assets": len(assets),
         "replayed": replayed,

@@ -30,8 +30,8 @@ def too_good(forecasts: pl.LazyFrame, names: Sequence[str]) -> Iterator[str]:
 
 
 def _pinball() -> pl.Expr:
-    errors = (pl.col("actual") - pl.col(column) for column in QUANTILE_COLUMNS[SCORED])
-    each = zip(LEVELS[SCORED], errors, strict=True)
+    errors = (pl.col("actual") - pl.col(column) for column in QUANTILE_COLUMNS)
+    each = list(zip(LEVELS, errors, strict=True))[SCORED]
     return pl.mean_horizontal(level * error - error.clip(upper_bound=0) for level, error in each)
 
 

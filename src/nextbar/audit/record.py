@@ -85,11 +85,12 @@ class Record:
         """A hash of all but the forecasts, which follow from the rest."""
         made = self.forecaster
         fitted = (made.preparation, made.schedule, *(x for fold in made.calibrations for x in fold))
-        frames = (self.bars, self.panel, self.data.to_frame(), made.events, *self.features.values())
+        tables = (self.bars, self.panel, self.data.to_frame(), made.events)
+        frames = [*(table.lazy() for table in tables), *self.features.values()]
         return fingerprint(
             [
                 [one.model_dump(mode="json") for one in fitted],
                 {name: list(map(identity, walk)) for name, walk in made.models.items()},
-                [fingerprint(x.lazy().collect().hash_rows().to_numpy().tobytes()) for x in frames],
+                [fingerprint(x.collect().hash_rows().to_numpy().tobytes()) for x in frames],
             ]
         )

@@ -53,7 +53,7 @@ def refit_preparation(record: Record, recipe: Recipe, limit: int) -> Check:
     frozen = replace(recipe, split=SplitSettings(**split.model_dump(), refit_every="never"))
     other = prepare(_with_another_future(bars, split), frozen, events)
     was, now = (one.before(split.test_start) for one in (data, other.data))
-    found = _first_difference(*map(_fitted, (preparation, other.preparation)))
+    found = _first_difference(_fitted(preparation), _fitted(other.preparation))
     found = found or _differing_column(was, now)
     return Check("preparation", name, len(was), found and f"{found} depends on test rows")
 
@@ -165,7 +165,7 @@ def _short_walk(data: Dataset) -> tuple[Dataset, Split, pl.DataFrame] | None:
     times = data.bars["time"].gather(data.rows("train", "validation", "test")).sort()
     validation, test, second = (times[int(share * len(times))] for share in _WALK_SHARES)
     time, target = pl.col("time"), pl.col("target_time")
-    part = pl.when(target < validation).then(pl.lit("train"))
+    part: Any = pl.when(target < validation).then(pl.lit("train"))
     part = part.when(time >= validation, target < test).then(pl.lit("validation"))
     # With no gap before the test, as there is none before a later refit.
     part = part.when(target >= test).then(pl.lit("test"))
