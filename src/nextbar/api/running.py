@@ -90,14 +90,19 @@ class Run:
     @cached_property
     def findings(self) -> pl.DataFrame:
         made = self.fit.prepared
-        earlier, normalizer = [self.ingested.findings, made.cleaned.findings], made.preparation.normalizer
+        earlier, normalizer = (
+            [self.ingested.findings, made.cleaned.findings],
+            made.preparation.normalizer,
+        )
         return all_findings(earlier, made.cleaned.bars, made.panel, normalizer, made.events)
 
     @cached_property
     def quality(self) -> pl.DataFrame:
         made = self.fit.prepared
         read, normalizer = (self.ingested.sources, made.bars.lazy()), made.preparation.normalizer
-        return quality_table(*read, made.cleaned.bars, made.panel, made.cleaned.left_out, normalizer)
+        return quality_table(
+            *read, made.cleaned.bars, made.panel, made.cleaned.left_out, normalizer
+        )
 
     @cached_property
     def books(self) -> Books:

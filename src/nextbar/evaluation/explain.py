@@ -63,7 +63,10 @@ class _BlackBox:
 
 
 def explain(
-    models: Mapping[str, Walk], data: Dataset, families: Mapping[str, str], settings: ExplainSettings
+    models: Mapping[str, Walk],
+    data: Dataset,
+    families: Mapping[str, str],
+    settings: ExplainSettings,
 ) -> dict[str, pl.DataFrame]:
     """Tables `features`, `families`, `lags` and `checks`, each with an `output` column."""
     rows = data.rows("validation", limit=settings.rows)

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.readers.events import EVENTS, read_events
+from nextbar.data.events import NO_EVENTS
+from nextbar.data.readers.events import read_events
 from nextbar.data.readers.ingest import find_files
 from nextbar.data.readers.settings import IngestSettings
 from tests.data.readers.test_tables import workbook
@@ -44,7 +45,7 @@ def events(tmp_path):
 def test_a_calendar_as_people_save_it(events, content):
     read = events({"Earnings.csv": content})
     assert read.rows() == REPORTS
-    assert read.schema == EVENTS
+    assert read.schema == NO_EVENTS.schema
     assert read_events(read, IngestSettings()).equals(read)
 
 
@@ -71,7 +72,7 @@ def test_a_frame_keeps_the_local_date():
 
 
 def test_no_folder_is_no_events_and_events_are_no_prices(events, tmp_path):
-    assert read_events(tmp_path / "events", IngestSettings()).schema == EVENTS
+    assert read_events(tmp_path / "events", IngestSettings()).schema == NO_EVENTS.schema
     assert events({"x.csv": "date\n2024-01-02\n"}).height == 1
     assert find_files(tmp_path) == []
     with pytest.raises(NextbarError, match="cannot be opened"):
@@ -84,6 +85,7 @@ def test_no_folder_is_no_events_and_events_are_no_prices(events, tmp_path):
         ("asset,date\nA,2024-01-02\nB,\n", "row 3: has an event with no date"),
         ("date,timing\n2024-01-02,soon\n", "row 2: 'soon' in column 'timing'"),
         ("date\n01/02/2024\n", r"ingest\.day_first"),
+        ("name,date\nA,2024-01-02\nB,2024-01-02\n", "no column for the asset.*'name'"),
         ("A,2024-01-02\n", "no column called 'date'"),
     ],
 )

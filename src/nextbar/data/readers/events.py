@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from nextbar.core.errors import NextbarError
+from nextbar.data.events import NO_EVENTS
 from nextbar.data.readers.errors import quoted
 from nextbar.data.readers.named import NamedTable, read_tables
 from nextbar.data.readers.names import fold
@@ -14,18 +15,9 @@ from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.readers.tables import data_files
 from nextbar.data.readers.times import is_clock
 
-EVENTS = pl.Schema(
-    {
-        "asset": pl.String,
-        "date": pl.Date,
-        "kind": pl.String,
-        "timing": pl.String,
-        "announced": pl.Date,
-    }
-)
 _COLUMNS = {
     "asset": """symbol ticker assets symbols tickers code ts_code tic ric instrument stock security
-        isin permno company 股票代码 代码""",
+        isin permno company issuer underlying firm 股票代码 代码""",
     "date": """event_date earnings_date report_date reported_date release_date meeting_date
         datetime day dates datum fecha data 日期""",
     "kind": "type event_type event category",
@@ -74,7 +66,7 @@ def read_events(source: object, settings: IngestSettings) -> pl.DataFrame:
     ]
     asset, timing = pl.col("asset"), pl.col("timing").drop_nulls()
     return (
-        pl.concat([pl.DataFrame(schema=EVENTS), *frames])
+        pl.concat([NO_EVENTS, *frames])
         .with_columns(asset.min().over(asset.str.to_uppercase()))
         .group_by("asset", "date", "kind")
         .agg(pl.when(timing.n_unique() == 1).then(timing.first()), pl.min("announced"))
@@ -86,6 +78,16 @@ def _events(table: NamedTable) -> pl.DataFrame:
     cells = table.cells.with_columns(table.dates("date", "announced"))
     if (undated := cells.filter(pl.col("date").is_null())).height:
         raise table.error("has an event with no date. Add it or remove the row.", undated["row"][0])
+    if (
+        "asset" not in table.headers
+        and table.others
+        and cells["date", "kind"].is_duplicated().any()
+    ):
+        raise table.error(
+            "has no column for the asset, yet its dates repeat as several assets' would. Name that "
+            f"column `asset` (is it {quoted(table.others[0])}?) or, if the events are for all "
+            "assets, add an empty one."
+        )
     timing = pl.col("timing")
     said = cells.filter(~timing.str.contains(MISSING)).unique(
         "timing", keep="first", maintain_order=True

@@ -32,12 +32,14 @@ class NamedTable:
         cells: `row`, as the file counts them, and a String column for each wanted name. Text is
             stripped, and null where a cell is blank or the table lacks the column.
         headers: The name as typed of each wanted column that the table has.
+        others: The names of the columns that are passed over.
     """
 
     label: str
     name: str
     cells: pl.DataFrame
     headers: dict[str, str]
+    others: list[str]
     decimal: str | None
     day_first: bool | None
 
@@ -159,7 +161,9 @@ def read_tables(
         except FileFault as fault:
             raise fault.located(where) from None
         headers = {key: table.head[row][position] for key, position in positions.items()}
-        tables.append(NamedTable(where, name, cells, headers, table.decimal, settings.day_first))
+        others = [x for k, x in enumerate(table.head[row]) if x and k not in positions.values()]
+        parsing = table.decimal, settings.day_first
+        tables.append(NamedTable(where, name, cells, headers, others, *parsing))
     return tables
 
 
