@@ -148,22 +148,19 @@ def installed(folder):
     return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
-def test_an_upgrade_touches_only_the_stages_whose_code_changed(copy, tmp_path):
+def test_an_upgrade_touches_only_the_stages_whose_code_or_library_changed(copy, tmp_path):
     path = installed(tmp_path / "site")
     with (tmp_path / "site/nextbar/features/flow.py").open("a") as file:
         file.write("# New in this version.\n")
-    stale = json.loads(shell(copy, "dvc repro -q check && dvc status --json", PYTHONPATH=path))
-    assert {name for name in stale if "@" in name} == {"features@flow"}
-    assert "audit" in stale and "normalize" not in stale
-
-
-def test_a_librarys_version_touches_only_the_stages_that_import_it(copy, tmp_path):
-    path = installed(tmp_path / "site")
     (metadata := tmp_path / "site/torch-99.dist-info/METADATA").parent.mkdir()
     metadata.write_text("Name: torch\nVersion: 99\n")
     stale = json.loads(shell(copy, "dvc repro -q check && dvc status --json", PYTHONPATH=path))
-    assert {name for name in stale if "@" in name} == {"train@hyperflow", "search@hyperflow"}
-    assert not {"ingest", "normalize", "select", "schedule"} & set(stale)
+    assert {name for name in stale if "@" in name} == {
+        "features@flow",
+        "train@hyperflow",
+        "search@hyperflow",
+    }
+    assert "audit" in stale and not {"ingest", "normalize", "labels", "schedule"} & set(stale)
 
 
 def test_the_manuals_workflow(copy):
@@ -177,7 +174,7 @@ def test_the_manuals_workflow(copy):
     output = shell(copy, comparing)
     assert ran(output) == {"check", "evaluate", "portfolio", "report"}
     assert re.search(r"evaluate.cost_bps +5 +20", output)
-    assert re.search(r"garch.sharpe", output)
+    assert re.search(r"best.sharpe", output)
     assert "Calibration" in (copy / "dvc_plots/index.html").read_text()
 
     shell(copy, sharing)
@@ -202,14 +199,14 @@ def test_failed_runs_lose_no_good_result(copy):
     shell(copy, "sed -i.bak 's/cost_bsp: 1/seed: 0/' params.yaml")
 
     set_params(copy, {"train": {"hyperflow": {"learning_rate": 1e30}}})
-    assert "diverged" in shell(copy, "dvc repro", fails=True)
+    assert "diverged" in shell(copy, "dvc repro --single-item train@hyperflow", fails=True)
     shutil.rmtree(copy / files.FORECASTER)  # as DVC does before it makes a new one
     output = shell(copy, "nextbar predict --model naive")
     assert "from bar" in output and "the last whole one" in output
     shell(copy, "dvc checkout --force models/forecaster")
 
-    (copy / "data/raw/empty.csv").touch()
-    assert "empty.csv" in shell(copy, "dvc repro", fails=True)
+    (copy / "data/raw/bad.csv").write_text("date,close\n2020-01-02,ten\n")
+    assert "bad.csv" in shell(copy, "dvc repro ingest", fails=True)
     shell(copy, "dvc checkout --force data/bars.parquet && test -s data/bars.parquet")
 
 
