@@ -199,7 +199,7 @@ def test_failed_runs_lose_no_good_result(copy):
     shell(copy, "sed -i.bak 's/cost_bsp: 1/seed: 0/' params.yaml")
 
     set_params(copy, {"train": {"hyperflow": {"learning_rate": 1e30}}})
-    assert "diverged" in shell(copy, "dvc repro --single-item train@hyperflow", fails=True)
+    assert "diverged" in shell(copy, "dvc repro train@hyperflow", fails=True)
     shutil.rmtree(copy / files.FORECASTER)  # as DVC does before it makes a new one
     output = shell(copy, "nextbar predict --model naive")
     assert "from bar" in output and "the last whole one" in output

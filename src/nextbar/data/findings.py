@@ -91,4 +91,6 @@ def pressing_lines(findings: pl.DataFrame, panel: pl.DataFrame, most: int = 8) -
 
 def in_words(asset: str | None, time: datetime | None, kind: str, action: str, remedy: str) -> str:
     where = ", ".join(str(x).removesuffix(" 00:00:00") for x in (asset, time) if x)
+    if not action.endswith("."):  # A book's findings are clauses.
+        action, remedy = f"{action}: {remedy}." if remedy else f"{action}.", ""
     return f"{where}{': ' * bool(where)}{action} {remedy or ''}".strip()
