@@ -15,8 +15,7 @@ NO_RANGE = pl.lit(None, pl.Float64).alias("bar_range")
 
 
 def compute(bars):
-    true_range = pl.max_horizontal("bar_range", pl.col("ret").abs())
-    return regime.compute(bars.with_columns(capped="ret", true_range=true_range), SETTINGS, Given())
+    return regime.compute(bars, SETTINGS, Given())
 
 
 def troubled(seed):
@@ -64,15 +63,6 @@ def test_a_gap_at_the_open_counts_as_a_range_does():
     gap = pl.when(pl.int_range(400) == 399).then(0.08)
     bars = calm.with_columns(capped=gap.otherwise("capped"), true_range=gap.otherwise("true_range"))
     blind = regime.compute(bars, regime.Settings(true_range=False), Given())
-    assert compute(bars)["probability"][-1] > max(0.8, blind["probability"][-1] + 0.3)
-
-
-def test_a_gap_at_the_open_counts_as_a_range_does():
-    calm = simulate(1500, np.random.default_rng(0)).filter(~pl.col("turbulent")).head(400)
-    bars = calm.with_columns(ret=pl.when(pl.int_range(400) == 399).then(0.08).otherwise("ret"))
-    blind = regime.compute(
-        bars.with_columns(capped="ret"), regime.Settings(true_range=False), Given()
-    )
     assert compute(bars)["probability"][-1] > 0.9 > 0.75 > blind["probability"][-1]
 
 

@@ -48,7 +48,7 @@ def test_a_point_model_gets_the_distribution_of_its_residuals():
         spread.quantiles[0] - SIGNAL[0], np.quantile(NOISE, LEVELS), atol=0.02
     )
     edges = zip(TAILS, np.quantile(NOISE, TAILS), strict=True)
-    shortfall = [NOISE[(NOISE < edge) == (tail < 0.5)].mean() for tail, edge in edges]
+    shortfall = [NOISE[(edge > NOISE) == (tail < 0.5)].mean() for tail, edge in edges]
     np.testing.assert_allclose(spread.shortfall[0] - SIGNAL[0], shortfall, atol=0.03)
     np.testing.assert_allclose(spread.p_up, stats.norm.cdf(SIGNAL), atol=0.015)
 

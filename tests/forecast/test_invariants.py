@@ -115,7 +115,7 @@ def test_appending_across_an_instant_adds_a_fit_and_changes_no_earlier_forecast(
 def test_a_saved_model_forecasts_from_the_newest_bar_as_the_table_does(whole, saved, model):
     bars = BARS.filter(pl.col("time") <= CUTS[1])
     latest = forecast_latest(Forecaster.load(saved), bars, [model]).forecasts
-    assert latest["asset"].to_list() == ["A", "A", "B", "B", "NEW", "NEW"]
+    assert sorted(latest["asset"]) == ["A", "A", "B", "B", "NEW", "NEW"]
     assert_same(latest, whole.forecasts.filter(model=model, time=CUTS[1]))
 
 

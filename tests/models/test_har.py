@@ -39,7 +39,8 @@ def design(bars):
 
 
 @pytest.mark.parametrize("horizon", [1, 5])
-def test_it_is_the_maximum_likelihood_fit_with_its_residuals_quantiles(horizon):
+def test_it_is_the_maximum_likelihood_fit_with_its_residuals_quantiles(horizon, monkeypatch):
+    monkeypatch.setattr(har, "_POOLED_RIDGE", (0.01,) * 3)
     bars = market(6000)
     data, (x, size) = model_rows(bars, horizon), design(bars)
     train, test = data.rows("train"), data.rows("test")

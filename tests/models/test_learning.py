@@ -9,13 +9,13 @@ from scipy import stats
 from scipy.signal import lfilter
 
 from nextbar.core.parallel import serially
+from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.sample import write_sample
 from nextbar.forecast.fitting import run
 from nextbar.forecast.recipe import Recipe
 from nextbar.models.registry import tuned_name
-from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
 from tests.synthetic import NETWORKS, closes, only, planted, walk
 
 # Training settings are the defaults. Searches try fewer configurations, to keep the suite quick.

@@ -145,7 +145,8 @@ def fit(data, settings):
 def load(trained):
     def predict(data, rows):
         width = np.full(len(rows), trained.state["width"])
-        quantiles, shortfall = (np.outer(width, x) for x in (stats.norm.ppf(LEVELS), [-2.665, -2.063]))
+        quantiles = np.outer(width, stats.norm.ppf(LEVELS))
+        shortfall = np.outer(width, [-2.665, -2.063])
         return Prediction(0 * width, Distribution(quantiles, shortfall, 0.5 + 0 * width))
 
     return Predictor(predict)
