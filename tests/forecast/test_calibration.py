@@ -122,6 +122,15 @@ def test_a_network_leans_on_har_as_far_as_its_errors_say(true, share):
     assert share[0] <= calibration.corrections["network"].har_share <= share[1]
 
 
+def test_leaning_on_har_takes_nothing_from_a_true_signal_in_the_median():
+    spread = Distribution(SIGNAL[:, None] + stats.norm.ppf(LEVELS))
+    raw = {"har": normal(np.full(COUNT, 2**0.5)), "network": Prediction(SIGNAL, spread)}
+    calibration = calibrated(SIGNAL + NOISE, raw, networks=["network"])
+    found = finished(calibration, "network", raw)
+    np.testing.assert_allclose(found.median, SIGNAL, rtol=0.02, atol=0.01)
+    assert found.deviation.mean() == pytest.approx(1, abs=0.05)
+
+
 def test_best_widens_the_models_that_cannot_know_of_an_event():
     raw = dict.fromkeys(USELESS, normal(np.ones(COUNT)))
     calibration = calibrated(NOISE, raw)

@@ -23,7 +23,7 @@ class ForecastSettings(Section):
 class Correction(Section):
     """What one model's errors out of sample have taught. The steps apply in this order."""
 
-    har_share: float = 0.0  # of a network's quantiles, which are averaged with `har`'s
+    har_share: float = 0.0  # of a network's spread about its median, averaged with `har`'s
     shrink: float = 1.0  # of the median's distance from `drift`
     drift: float = 0.0
     residuals: tuple[float, ...] = ()  # the knots around a point that has no distribution
@@ -35,8 +35,8 @@ class Correction(Section):
             return self.shrunk(raw.point)[:, None] + self.residuals
         knots = raw.distribution.knots
         if har is not None and self.har_share:
-            knots = knots + self.har_share * (har - knots)
-        return knots + (self.shrunk(knots[:, MEDIAN]) - knots[:, MEDIAN])[:, None]
+            knots = knots + self.har_share * (moved_to(har, knots[:, MEDIAN]) - knots)
+        return moved_to(knots, self.shrunk(knots[:, MEDIAN]))
 
     def shrunk(self, point: Floats) -> Floats:
         return self.drift + self.shrink * (point - self.drift)
@@ -96,6 +96,10 @@ class Calibration(Section):
 
 def is_blind(name: str, raw: Prediction) -> bool:
     return name in YARDSTICKS or raw.distribution is None
+
+
+def moved_to(knots: Floats, median: Floats) -> Floats:
+    return knots + (median - knots[:, MEDIAN])[:, None]
 
 
 def widened(knots: Floats, lift: Floats) -> Floats:

@@ -23,6 +23,7 @@ from nextbar.forecast.calibration import (
     Correction,
     ForecastSettings,
     har_knots,
+    moved_to,
     widened,
 )
 from nextbar.models.common.model import Prediction
@@ -74,13 +75,11 @@ def calibrate(errors: Errors, networks: Collection[str], settings: ForecastSetti
     noise, target, corrections, members = _Noise(errors), errors.target, {}, {}
     har = har_knots(errors.raw, errors.lift)
     for name, raw in errors.raw.items():
-        share = 0.0
+        point = raw.point if raw.distribution is None else raw.distribution.median
+        correction = Correction(**_shrinkage(point, target, noise, settings))
         if raw.distribution is not None and name in networks:
-            share = _har_share(raw.distribution.knots, har, target, noise)
-        point = raw.point
-        if raw.distribution is not None:
-            point = Correction(har_share=share).centred(raw, har)[:, MEDIAN]
-        correction = Correction(har_share=share, **_shrinkage(point, target, noise, settings))
+            share = _har_share(correction.centred(raw, har), har, target, noise)
+            correction = correction.model_copy(update={"har_share": share})
         if raw.distribution is None:
             point = correction.shrunk(point)
             residuals = _residual_knots(target - point, errors.overlap)
@@ -114,9 +113,9 @@ def _residual_knots(residual: Floats, overlap: float) -> Floats:
 def _har_share(network: Floats, har: Floats, target: Floats, noise: _Noise) -> float:
     """The loss is near a parabola in the share, so three points give its least and its noise.
 
-    Both get the same median here, as the medians are judged apart.
+    `har` is given the network's median, which is judged apart.
     """
-    network = network + (har - network)[:, MEDIAN, None]
+    har = moved_to(har, network[:, MEDIAN])
     none, half, whole = (_losses(network, har, share, target) for share in (0.0, 0.5, 1.0))
     curvature = max(2 * float((none + whole - 2 * half).mean()), 1e-12)
     least = 0.5 - (whole - none).mean() / (2 * curvature)
