@@ -50,19 +50,21 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
     ret, bar_range = observed_returns(bars), bars["bar_range"].cast(pl.Float64).to_numpy()
     span = bars["true_range"].cast(pl.Float64).to_numpy() if settings.true_range else bar_range
     span = np.where(np.isnan(ret + bar_range), np.nan, span)
-    probability = 1 / (1 + np.exp(-_SLOPE * _evidence(ret, span, settings.window)))
+    probability = 1 / (1 + np.exp(-_SLOPE * _evidence(ret, span, settings)))
     state = _state(probability)
     change = np.abs(np.diff(state, prepend=0.0))
     return pl.DataFrame({"probability": probability, "state": state, "change": change})
 
 
-def _evidence(ret: Floats, bar_range: Floats, window: int) -> Floats:
+def _evidence(ret: Floats, bar_range: Floats, settings: Settings) -> Floats:
     """Positive where turbulence is more likely than not."""
+    # The true range holds the return already.
+    window, share = settings.window, 1 if settings.true_range else _RANGE_SHARE
     move, span = (ratio(x, trailing_mean(x, window)) for x in (np.abs(ret), bar_range))
     # A bar with no real move counts as a usual one, so that a long halt is forgotten too.
     move[np.isnan(move)] = 1.0
     ranged = ~np.isnan(span)
-    size = np.where(ranged, _RANGE_SHARE * span + (1 - _RANGE_SHARE) * move, move)
+    size = np.where(ranged, share * span + (1 - share) * move, move)
     latest = np.where(ranged, ewma(size, _RANGE_HALF_LIFE), ewma(size, _RETURN_HALF_LIFE))
     jump = _log(latest) - _BEFORE_POWER * _log(ewma(size, _BEFORE_HALF_LIFE)) - _JUMP
 

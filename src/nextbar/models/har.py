@@ -26,8 +26,11 @@ _LONG_RUN = 1500  # bars
 _LARGEST_SIZE = 8  # slow sizes that a bar counts for in its hour's mean
 _FREEDOM, _STEPS = 5, 15
 # Ridge penalties in rows, on the intercept, the trailing means and the calendar: of all assets'
-# coefficients towards zero, and of each asset's towards those. Chosen on bars before 2020.
-_POOLED_RIDGE, _OWN_RIDGE, _GROUPS = (1, 10, 30), (30, 300, 30), (1, 7, 8)
+# coefficients towards `_USUAL`, and of each asset's towards those.
+_POOLED_RIDGE, _OWN_RIDGE, _GROUPS = (1, 150, 30), (30, 300, 30), (1, 7, 8)
+# The trailing means' usual slopes at one bar, rounded from 86 daily series before 2020. They fade
+# by a power of the horizon. Without them, a few calm years would teach that crashes do not matter.
+_USUAL, _FADING = np.array([0, 0.25, 0.2, 0.45, -0.1, -0.06, -0.2, -0.1, *[0] * 8]), -0.2
 _PRIOR_ROWS = 1500  # that all assets' residuals count for beside an asset's own
 _OWN_ROWS, _POOLED_ROWS, _FEWEST_ROWS = 20_000, 50_000, 30
 _FARTHEST = 3.0  # the log of the scale over the slow size
@@ -139,7 +142,7 @@ def _fit_horizon(examples: list[tuple[Floats, Floats]], overlap: float) -> tuple
         np.repeat(ridge * overlap ** np.array([1, 1, 2]), _GROUPS)
         for ridge in (_POOLED_RIDGE, _OWN_RIDGE)
     )
-    pooled = _scale_regression(x, y, np.zeros(x.shape[1]), shared_ridge)
+    pooled = _scale_regression(x, y, _USUAL * overlap**_FADING, shared_ridge)
     slopes = [
         _scale_regression(x, y, pooled, own_ridge)
         if len(y) >= _FEWEST_ROWS and len(examples) > 1

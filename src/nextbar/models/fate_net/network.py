@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from nextbar.models.nn.layers import LastStepEncoder
 
+_ROTATION = 2.6  # Through half-open gates, a bar then fades by about a tenth a step.
+
 
 class FateNet(nn.Module):
     """Maps windows [batch, steps, inputs] to a `point` each, or else to what a head reads.
@@ -32,6 +34,10 @@ class FateNet(nn.Module):
         # is memorised.
         with torch.no_grad():
             self.lstm.get_parameter("weight_ih_l0").mul_(0.1)
+            # The cell starts by rotating its past rather than averaging it, so that each recent
+            # bar lies in its own direction. Torch stacks the gates as input, forget, cell, output.
+            self.lstm.get_parameter("bias_ih_l0").chunk(4)[1].sub_(1)
+            nn.init.orthogonal_(self.lstm.get_parameter("weight_hh_l0").chunk(4)[2], _ROTATION)
         # The paper searches the two widths apart but names nothing that joins them.
         self.project = nn.Linear(lstm_hidden, embed_dim)
         self.encoder = LastStepEncoder(

@@ -19,7 +19,7 @@ from nextbar.models.nn.windows import Windows, split_batches
 S = TypeVar("S", bound=WindowSettings)
 _FORECAST_BATCH = 256
 # An epoch has this many steps, in batches no smaller than this, so that a short series is trained.
-_FEWEST_STEPS, _SMALL_BATCH = 10, 64
+_FEWEST_STEPS, _SMALL_BATCH = 40, 64
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "huber": nn.functional.huber_loss,
     "mse": nn.functional.mse_loss,
