@@ -66,6 +66,17 @@ def settle(page):
     assert page.eval_on_selector_all(".chart", _BLANK) == []
 
 
+def until(page, chart, condition):
+    """Wait for JavaScript about that `chart`. Playwright's way needs eval, which the page bars."""
+    script = f"""async chart => {{
+        for (let tries = 0; tries < 2000; tries++) {{
+            if ({condition}) return true;
+            await new Promise(resume => setTimeout(resume, 30));
+        }}
+    }}"""
+    assert page.eval_on_selector(f"[data-chart={chart}]", script), condition
+
+
 def pick(page, **choices):
     """A `horizon`, an `asset` or a `book`."""
     for choice, value in choices.items():

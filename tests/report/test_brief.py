@@ -102,7 +102,7 @@ def test_a_book_breached_on_the_newest_bar_calls_for_action(run):
 def test_old_weights_and_old_prices_are_said(run):
     assert morning.age(run).claim == "1 asset has old prices."
     assert f"delisted ({DAYS[349]})" in morning.age(run).details[1]
-    schedule = run.forecaster.schedule.changed(trained_through=[datetime(2015, 11, 2)])
+    schedule = run.forecaster.schedule.model_copy(update={"trained_through": [datetime(2015, 11, 2)]})
     old = replace(run, forecaster=replace(run.forecaster, schedule=schedule))
     assert "The weights are 3 years old." in morning.age(old).claim
 

@@ -17,6 +17,7 @@ from tests.report.browser import (
     plotted,
     rows,
     settle,
+    until,
 )
 from tests.report.conftest import BOLD, CRASH, DAYS, SCRIPT, SHORT, SPLIT
 
@@ -129,7 +130,7 @@ def test_a_zoom_fits_the_other_axis_and_a_double_click_returns_to_this_asset(pag
     page.mouse.down()
     page.mouse.move(x + 0.2 * box["width"], y, steps=2)
     page.mouse.up()
-    page.wait_for_function(f"document.querySelector('{MOVES}').layout.yaxis.range[0] > -6")
+    until(page, "moves", "chart.layout.yaxis.range[0] > -6")
     (first, last), (low, high) = ranges(page)
     moves = plotted(page, "moves")["move"]
     within = [y for x, y in zip(moves["x"], moves["y"], strict=True) if first < x < last]
@@ -139,7 +140,7 @@ def test_a_zoom_fits_the_other_axis_and_a_double_click_returns_to_this_asset(pag
     # The two clicks of a real double click can be too far apart on a busy machine.
     page.eval_on_selector(MOVES, "chart => { chart._context.doubleClickDelay = 60000 }")
     page.mouse.dblclick(x, y)
-    page.wait_for_function(f"document.querySelector('{MOVES}').layout.yaxis.range[0] < -7.69")
+    until(page, "moves", "chart.layout.yaxis.range[0] < -7.69")
     assert ranges(page)[0] == whole
     assert ranges(page)[1] == pytest.approx(tall, rel=0.1)
 
@@ -235,7 +236,7 @@ def test_a_phone_shows_every_bar_and_says_which_tables_are_cut_off(page, run):
     pick(page, asset=SCRIPT)
     open_details(page)
     page.set_viewport_size(PHONE)
-    page.wait_for_function(f"document.querySelector('{MOVES} svg')?.clientWidth < 390")
+    until(page, "moves", "chart.querySelector('svg')?.clientWidth < 390")
     settle(page)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     tested = run.tables["scores"].filter(model="best", asset=SCRIPT, horizon=1)["rows"].item()
@@ -259,7 +260,7 @@ def test_the_dark_theme_reaches_the_charts_and_paper_is_light_and_whole(page):
     pick(page, asset=SCRIPT)
     open_details(page)
     page.emulate_media(color_scheme="dark")
-    page.wait_for_function(f"document.querySelector('{MOVES}').layout?.paper_bgcolor < '#3'")
+    until(page, "moves", "chart.layout?.paper_bgcolor < '#3'")
     assert max(brightness("body"), brightness(f"{MOVES} svg")) < 50
 
     page.evaluate("dispatchEvent(new Event('beforeprint'))")

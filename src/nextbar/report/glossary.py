@@ -78,6 +78,7 @@ _INPUTS = {
     r"context_change_(.+)": r"Last change in \1",
     r"event:lift_(.+)": r"Usual effect of events, horizon \1",
     r"event:due_(.+)": r"Whether an event is due, horizon \1",
+    r"event:share_(\d+)": r"Events' share of moves, \1-bar half-life",
     "event:covered": "Whether it has a calendar",
     r"event:(.+)": r"Known events: \1",
 }
