@@ -1,4 +1,5 @@
 import re
+import shutil
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -15,8 +16,9 @@ from nextbar.report.searches import fine_tuning
 from nextbar.report.table import Column, Table
 from nextbar.report.verdict import Answer, audited, skill
 from nextbar.workspace import files
+from stages import report
 from tests.report.conftest import AUDIT, DAYS, SCRIPT, SPLIT
-from tests.report.enlarge import TUNING, without_positions
+from tests.report.enlarge import TUNING, with_copies, without_positions
 
 SAME, BETTER, WORSE = "no different", "better", "worse"
 
@@ -102,7 +104,9 @@ def test_a_book_breached_on_the_newest_bar_calls_for_action(run):
 def test_old_weights_and_old_prices_are_said(run):
     assert morning.age(run).claim == "1 asset has old prices."
     assert f"delisted ({DAYS[349]})" in morning.age(run).details[1]
-    schedule = run.forecaster.schedule.model_copy(update={"trained_through": [datetime(2015, 11, 2)]})
+    schedule = run.forecaster.schedule.model_copy(
+        update={"trained_through": [datetime(2015, 11, 2)]}
+    )
     old = replace(run, forecaster=replace(run.forecaster, schedule=schedule))
     assert "The weights are 3 years old." in morning.age(old).claim
 
@@ -122,6 +126,25 @@ def test_no_pass_is_given_at_a_level_with_too_few_forecasts(run):
 def test_only_a_failure_beyond_chance_calls_for_action(run, p, tone):
     tables = run.tables | {"failures": run.tables["failures"].with_columns(p_value=p)}
     assert backtest(replace(without_positions(run), tables=tables), 1).tone == tone
+
+
+def test_many_slight_failures_are_not_put_down_to_chance(run):
+    many = with_copies(run, "steady", 8)
+    tables = many.tables | {"failures": many.tables["failures"].with_columns(p_value=0.04)}
+    answer = backtest(replace(many, tables=tables), 1)
+    assert (answer.tone, answer.claim) == ("bad", "8 of 8 assets fail the backtest.")
+    assert answer.details[0].endswith("More fail than chance explains.")
+
+
+def test_tables_with_no_rows_are_read_back(workspace, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "copy"))
+    for path in (files.FINDINGS, files.TABLES / "exceptions.csv", files.TABLES / "failures.csv"):
+        path.write_text(path.read_text().splitlines()[0] + "\n")
+    report.main()
+    summary = files.SUMMARY.read_text()
+    assert "OK: No finding about the latest prices needs a decision." in summary
+    assert "5 of 5 assets pass" in summary
+    assert "Latest of the assets" not in summary
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from scipy import special
+
 from nextbar.data.horizon import Horizon
 from nextbar.forecast.calibration import BEST
 from nextbar.portfolio.figures import CONFIDENCES
@@ -24,9 +26,9 @@ _TESTS = {
 _HIGHEST = 1 - min(CONFIDENCES.values())
 _FAILURE = (
     Column("Level", "where"),
+    Column("Reason", "reason", kind="prose"),
     Column("Test", "words"),
     Column("p", "p_value", p_value),
-    Column("Reason", "reason", kind="prose"),
 )
 
 
@@ -72,6 +74,12 @@ class Tested:
         """Those that still fail after Bonferroni's correction for the number of tests."""
         limit = self.alpha / max(self.tests_made, 1)
         return [name for name, row in self.failing.items() if row["p_value"] < limit]
+
+    @property
+    def too_many_fail(self) -> bool:
+        """By the binomial law, where each fails with at most `alpha` times its number of tests."""
+        chance = min(self.alpha * self.tests_made / max(len(self.judged), 1), 1)
+        return bool(special.bdtrc(len(self.failing) - 1, len(self.judged), chance) < self.alpha)
 
     def status(self, name: str) -> str:
         if failure := self.failing.get(name):
@@ -147,9 +155,11 @@ def backtest(run: Artifacts, horizon: Horizon) -> Answer:
         f"{name} (too {'many' if row['breaches'] > row['expected'] else 'few'} at {_where(row)})"
         for name, row in failing.items()
     )
-    chance = f"Chance could explain each, among {books.tests_made + assets.tests_made:,} tests."
-    if grave := [*map(book_name, books.beyond_chance), *assets.beyond_chance]:
-        chance = f"Chance does not explain {listed(grave)}."
+    grave = ["More fail than chance explains."] * (books.too_many_fail or assets.too_many_fail)
+    if worst := [*map(book_name, books.beyond_chance), *assets.beyond_chance]:
+        grave.append(f"For {listed(worst)} the gap is too large to be chance.")
+    made = books.tests_made + assets.tests_made
+    chance = " ".join(grave) or f"Among {counted(made, 'test')}, that could be chance."
     found = f"Kupiec's test counts the losses beyond VaR, and fails {listed(named, 5)}. {chance}"
     return Answer("Backtest", "backtest", "bad" if grave or red else "warn", claim, (found, rates))
 

@@ -30,7 +30,7 @@ def significant(value: float) -> str:
 
 def share(value: float | None) -> str:
     """In percent, and finer for the moves of minute bars."""
-    return number(value, ".3%" if value and abs(value) < 0.002 else ".2%")
+    return number(value, ".3%" if value and abs(value) < 0.001 else ".2%")
 
 
 def money(value: float) -> str:

@@ -85,7 +85,7 @@ _INPUTS = {
 
 
 def model(run: Artifacts, name: str) -> Model:
-    if name in (run.params.get("plugins") or {}).get("models", ()):
+    if name in ((run.params.get("plugins") or {}).get("models") or ()):
         return Model("plugin", "Your own model, from plugins/.")
     return _MODELS.get(name, Model("baseline", "A common model, for comparison."))
 

@@ -22,7 +22,7 @@ from nextbar.report.formats import (
 from nextbar.report.morning import asset_exceptions, book_exceptions, dated_events
 from nextbar.report.table import ASSET, BOOK, MODEL, Column, Table
 
-_MOST_EXCEPTIONS = 200
+_MOST_EXCEPTIONS = 50
 _STATUS = Column("Backtest", "status", kind="tag")
 _NOTE = Column("Note", "note", kind="note")
 _HURTS = {"lower": "long", "upper": "short"}
@@ -57,20 +57,20 @@ _BOOK_TABLES = {
     ),
     "exceptions": (
         Column("Day of the loss", "date", instant),
-        Column("Forecast from", "origin", instant),
         Column("Loss", "loss", money),
         Column("VaR 95%", "var95", money),
         Column("VaR 99%", "var99", money),
         Column("Beyond", "confidence", "{:g}%".format),
+        Column("Forecast from", "origin", instant),
     ),
 }
 # The tables that the page fills for the chosen book. It reads an asset's exceptions off its chart.
 CHOSEN = {f"book_{name}": columns for name, columns in _BOOK_TABLES.items()} | {
     "asset_exceptions": (
         Column("Day of the loss", ""),
-        Column("Forecast from", ""),
-        Column("Hurts", ""),
         *(Column(heading, "", str) for heading in ("Move", "VaR 95%", "VaR 99%", "Beyond")),
+        Column("Hurts", ""),
+        Column("Forecast from", ""),
     )
 }
 
@@ -164,21 +164,21 @@ def latest_exceptions(run: Artifacts, horizon: Horizon) -> dict[str, Table]:
         ),
         BOOK,
         Column("Day of the loss", "date", instant),
-        Column("Forecast from", "origin", instant),
         Column("Loss", "loss", money),
         Column("VaR 99%", "var99", money),
         Column("Times VaR", "depth", ".2f"),
+        Column("Forecast from", "origin", instant),
     )
     moves = asset_exceptions(run, horizon)
     assets = Table.of(
         (row | {"hurts": _HURTS[row["tail"]]} for row in moves[:_MOST_EXCEPTIONS]),
         ASSET,
         Column("Day of the loss", "target_time", instant),
-        Column("Forecast from", "time", instant),
-        Column("Hurts", "hurts"),
         Column("Move", "return", share),
         Column("VaR 99%", "var", share),
         Column("Times VaR", "depth", ".2f"),
+        Column("Hurts", "hurts"),
+        Column("Forecast from", "time", instant),
     )
     return {
         "books": books.head(_MOST_EXCEPTIONS),

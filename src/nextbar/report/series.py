@@ -22,9 +22,9 @@ from nextbar.report.searches import own_state
 Series = dict[str, Any]
 Indices = NDArray[np.intp]
 
-_POINTS, _FEWEST_POINTS, _MOST_POINTS = 100_000, 40, 3000
+_POINTS, _FEWEST_POINTS, _MOST_POINTS = 100_000, 24, 4000
 # Past its share of these, a series keeps the exceptions of VaR 99% and not all those of 95%.
-_EXCEPTIONS, _MOST_EXCEPTIONS = 200_000, 10_000
+_EXCEPTIONS, _MOST_EXCEPTIONS = 180_000, 10_000
 _FAN_BARS = 60
 _BANDS = ("q0.01", "q0.05", "q0.95", "q0.99")
 _COMPARED = (BEST, "garch", "har")
@@ -174,7 +174,10 @@ def _moves(rows: pl.DataFrame, values: Series, beyond: np.ndarray, count: int) -
     extremes = [values["actual"], -values["actual"], values["q0.99"], -values["q0.01"]]
     crowded = np.count_nonzero(beyond) > min(_EXCEPTIONS // count, _MOST_EXCEPTIONS)
     exceptions = np.flatnonzero(np.abs(beyond) > int(crowded))
-    kept = np.union1d(thinned(extremes, _share(count)), exceptions)
+    points = _share(count)
+    if len(rows) > points:
+        points = max(points - len(exceptions), _FEWEST_POINTS)
+    kept = np.union1d(thinned(extremes, points), exceptions)
     # Whole numbers of a step that leaves a usual VaR three digits.
     digits = 2 - int(np.floor(np.log10(np.median(np.abs(values["q0.01"])) or 1)))
     return {

@@ -50,9 +50,9 @@ function movesFigure(moves, noun) {
     thinned: time.length < moves.rows
       ? `Thinned to ${count(time.length)} of ${count(moves.rows)} forecasts, keeping ${kept} and the extremes of each stretch.` : "",
     traces: [
-      ...band("98% range", time, values("q0.01"), values("q0.99"), 0.16),
-      ...band("90% range", time, values("q0.05"), values("q0.95"), 0.22),
-      dots(noun, time, values("actual"), { color: COLOUR.ink, size: many ? 2.5 : 4, opacity: 0.55 }, {
+      ...band("98% range", time, values("q0.01"), values("q0.99"), 0.2),
+      ...band("90% range", time, values("q0.05"), values("q0.95"), 0.28),
+      dots(noun, time, values("actual"), { color: COLOUR.ink, size: many ? 2.5 : 4, opacity: 0.45 }, {
         text: moves.actual.map((steps, k) => plain(`${time[k]}: ${moveText(moves, steps)}`)), hoverinfo: "text",
       }),
       marks("95%", "orange", "diamond", many ? 4.5 : 7),

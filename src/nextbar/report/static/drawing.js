@@ -83,7 +83,8 @@ const timeAxis = (time) => (time[0].length > "2000-01-01".length
 // The range of a time axis that holds these of its times.
 function timeRange(axis, first, last) {
   if (axis.type === "category") {
-    return [axis.categoryarray.indexOf(first) - 0.5, axis.categoryarray.indexOf(last) + 0.5];
+    const [start, end] = [first, last].map((time) => axis.categoryarray.indexOf(time));
+    return [start - 0.5 - (end - start) / 150, end + 0.5 + (end - start) / 150];
   }
   const [start, end] = [Date.parse(first), Date.parse(last)], margin = Math.max((end - start) / 150, DAY / 2);
   return [start - margin, end + margin].map((time) => new Date(time).toISOString().replace("T", " ").slice(0, 19));

@@ -22,13 +22,12 @@ CHARTS.contest = following(["horizon"], ({ run, of: baseline }) => {
     return dots(verdict, own.map((row) => 100 * (row.ratio - 1)), own.map(label),
       { color, symbol, size: 9, line: { width: verdict === "no different" ? 2 : 0 } }, {
         error_x: { array: reach("high"), arrayminus: reach("low"), color, width: 0, thickness: 1.5 },
-        hovertemplate: "%{y}: %{x:+.2f}%<extra></extra>",
+        hovertemplate: `%{y}: %{x:+.2f}%, ${verdict}<extra></extra>`,
       });
   });
   const layout = {
-    height: 110 + 21 * rows.length,
-    showlegend: true,
-    legend: { orientation: "h", xref: "container", x: 0, y: 1, yanchor: "bottom", font: { size: 11 } },
+    height: 70 + 21 * rows.length,
+    showlegend: false,
     xaxis: titled("left is better", { ticksuffix: "%", rangemode: "tozero", zerolinecolor: COLOUR.ink, nticks: 4 }),
     yaxis: { type: "category", categoryarray: rows.map(label), dtick: 1, range: [-0.6, rows.length - 0.4], tickfont: { size: 11 } },
   };

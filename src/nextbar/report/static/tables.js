@@ -4,7 +4,7 @@
 function chosenRows(name, { asset, book }) {
   if (name !== "asset_exceptions") return (name.startsWith("book_") ? book : asset)[name];
   return (asset.moves ? exceptionsOf(asset.moves) : [])
-    .map((one) => [one.time, one.origin, one.hurts, one.move, one.var95, one.var99, one.level]);
+    .map((one) => [one.time, one.move, one.var95, one.var99, one.level, one.hurts, one.origin]);
 }
 
 function fillTable(frame, view) {
