@@ -66,7 +66,8 @@ def score(table: Any, source: Any, params: Mapping[str, Any] | None = None) -> S
     >>> scores = nextbar.score(my_forecasts, prices)
     >>> scores.tables["summary"].select("model", "pinball_ratio", "var99_rate")
     """
-    laid = over_defaults(params) | {"features": {}, "search": {}, "baselines": {}, "plugins": {}}
+    laid = over_defaults(params)
+    laid |= {"features": {}, "search": {}, "baselines": {}, "plugins": {}}
     laid["train"] = {"garch": laid["train"]["garch"]}
     bars = read_source(source, parse_params(laid).recipe.ingest).bars
     given = read_forecasts(table, bars)

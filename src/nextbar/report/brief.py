@@ -149,8 +149,8 @@ def _aligned(table: Table) -> Iterator[str]:
 
 
 def _wrapped(text: str, mark: str) -> list[str]:
-    indents = {"initial_indent": mark, "subsequent_indent": " " * len(mark)}
-    return textwrap.wrap(_one_line(text), _WIDTH, break_on_hyphens=False, **indents)
+    wrapper = textwrap.TextWrapper(_WIDTH, mark, " " * len(mark), break_on_hyphens=False)
+    return wrapper.wrap(_one_line(text))
 
 
 def _one_line(text: str) -> str:

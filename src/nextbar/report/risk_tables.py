@@ -151,7 +151,7 @@ def _forecast_rows(run: Artifacts, horizon: Horizon) -> Iterator[Row]:
             "es975": loss(row, "es0.025"),
             "short": loss(row, "q0.99", side=-1),
             "change": change(row["risk"], row["previous_risk"]),
-            "note": "; ".join(filter(None, notes)),
+            "note": "; ".join(note for note in notes if note),
         }
 
 

@@ -69,7 +69,7 @@ def histories(run: Artifacts) -> dict[str, Series]:
     if run.regime is not None:
         panel = panel.hstack(run.regime.select("regime_state").collect())
     points, newest = _share(2 * len(run.assets)), run.newest[run.horizons[0]]
-    found = {}
+    found: dict[str, Series] = {}
     for (asset,), bars in panel.partition_by("asset", as_dict=True).items():
         found[asset] = {"history": _history(bars, points)}
         if asset in newest:
