@@ -38,9 +38,13 @@ def significance(garch, har, other=SAME):
             "good",
             r"beat GARCH.* 1\.5%.*HAR.*0\.40%",
         ),
-        (((0.985, 1e-5, BETTER), (0.9, 0.06, SAME)), "note", "beat GARCH.*was level with HAR"),
+        (
+            ((0.985, 1e-5, BETTER), (0.9, 0.06, SAME)),
+            "note",
+            "beat GARCH.*not clearly different from HAR",
+        ),
         (((0.985, 1e-5, BETTER), (1.002, 0.01, WORSE)), "warn", "0.20% worse than HAR"),
-        (((0.99, 0.2, SAME), (0.99, 0.2, SAME), BETTER), "note", "In hindsight, msnet"),
+        (((0.99, 0.2, SAME), (0.99, 0.2, SAME), BETTER), "note", "In hindsight, msnet beat har"),
         (((0.5, None, SAME), (None, 1.0, SAME)), "note", "cannot be judged.*cannot be judged"),
     ],
 )

@@ -73,6 +73,14 @@ def test_the_first_screen_has_the_books_and_every_answer(page, run):
         assert ("earnings on 2018-11-07 (steady)" in answer(page, "Events")) == (horizon == 5)
 
 
+def test_what_is_worse_at_another_horizon_is_not_hidden(page):
+    pointer = page.locator(".elsewhere:visible")
+    assert pointer.inner_text() == "See also 5 bars ahead. 1 asset has an event within 5 bars."
+    pointer.get_by_role("button").click()
+    settle(page)
+    assert "1 asset has an event" in answer(page, "Events")
+
+
 def test_names_stay_text(page, run):
     assert page.title() == "<i>mine</i>"
     assert page.locator("#pick-asset option").all_text_contents() == run.assets

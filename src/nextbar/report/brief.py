@@ -54,6 +54,14 @@ def first_screen(run: Artifacts, horizon: Horizon) -> list[Answer]:
     )
 
 
+def worse_than(answers: list[Answer], here: list[Answer]) -> list[Answer]:
+    """Another horizon's alarming `answers` that those of the horizon in view would hide."""
+    ranks = {answer.topic: WORST_FIRST.index(answer.tone) for answer in here}
+    return [
+        one for one in answers if one.alarming and WORST_FIRST.index(one.tone) < ranks[one.topic]
+    ]
+
+
 def _worst_first(answers: list[Answer]) -> list[Answer]:
     return sorted(answers, key=lambda answer: WORST_FIRST.index(answer.tone))
 

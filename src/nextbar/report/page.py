@@ -45,6 +45,7 @@ def render(run: Artifacts, settings: ReportSettings) -> str:
         searches=list(searches(run.forecaster.models)),
         curves=[name for name, walk in run.forecaster.models.items() if "curve" in walk[0].tables],
         counts=COUNTS,
+        worse_than=brief.worse_than,
         bar_meaning=brief.bar_meaning(run),
         data=_packed(json.dumps(data, separators=(",", ":"), allow_nan=False).encode()),
         plotly=_packed((files("plotly") / "package_data/plotly.min.js").read_bytes()),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from nextbar.data.horizon import Horizon
-from nextbar.forecast.calibration import BEST
+from nextbar.forecast.calibration import AS_FITTED, BEST
 from nextbar.report import glossary
 from nextbar.report.artifacts import Artifacts, Row
 from nextbar.report.backtest import asset_tests
@@ -166,7 +166,9 @@ def _intervals(run: Artifacts, horizon: Horizon) -> Table:
 
 def _errors(run: Artifacts, horizon: Horizon, summary: list[Row]) -> Table:
     corrections = run.forecaster.calibrations[-1][run.horizons.index(horizon)].corrections
-    shrink = {name: one.shrink for name, one in corrections.items() if name != BEST}
+    shrink = {
+        name: one.shrink for name, one in corrections.items() if name not in (BEST, *AS_FITTED)
+    }
     return Table.of(
         (row | {"shrink": shrink.get(row["model"])} for row in summary),
         MODEL,

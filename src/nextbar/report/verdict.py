@@ -40,15 +40,13 @@ def skill(significance: list[Row]) -> Answer:
     verdicts = [best[rival]["verdict"] for rival in RIVALS]
     won = verdicts[:2] == ["better", "better"]
     winners = [
-        row["model"]
+        f"{row['model']} beat {row['baseline']}"
         for row in sorted(significance, key=lambda row: row["ratio"] or 1)
         if row["verdict"] == "better" and best[row["baseline"]]["verdict"] != "better"
     ]
     point = f"The point forecast {naive}."
     if winners:
-        point += (
-            f" In hindsight, {listed(dict.fromkeys(winners))} won where the chosen one did not."
-        )
+        point += f" In hindsight, {listed(winners, 3)}."
     tone: Tone = "warn" if "worse" in verdicts else "good" if won else "note"
     return Answer("Skill", "models", tone, f"The forecast range {garch}, and {har}.", (point,))
 
@@ -61,7 +59,7 @@ def _outcome(test: Row) -> str:
         return f"beat {rival} by {gap(ratio)}"
     if test["verdict"] == "worse":
         return f"was {gap(ratio)} worse than {rival}"
-    return f"was level with {rival}"
+    return f"was not clearly different from {rival}"
 
 
 def audited(audit: dict[str, Any] | None) -> Answer:

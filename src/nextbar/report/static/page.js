@@ -95,7 +95,7 @@ function followChoices(run, charts, repaint) {
   }
   document.addEventListener("click", (event) => {
     const { target } = event, { pick } = target.dataset ?? {};
-    if (pick) go({ [pick]: target.textContent }, pick);
+    if (pick) go({ [pick]: target.value || target.textContent }, pick === "horizon" ? "today" : pick);
     if (target.matches("a[href^='#']")) {
       event.preventDefault();
       go({}, target.hash.slice(1));
