@@ -54,6 +54,14 @@ def first_screen(run: Artifacts, horizon: Horizon) -> list[Answer]:
     )
 
 
+def worse_than(answers: list[Answer], here: list[Answer]) -> list[Answer]:
+    """Another horizon's alarming `answers` that those of the horizon in view would hide."""
+    ranks = {answer.topic: WORST_FIRST.index(answer.tone) for answer in here}
+    return [
+        one for one in answers if one.alarming and WORST_FIRST.index(one.tone) < ranks[one.topic]
+    ]
+
+
 def _worst_first(answers: list[Answer]) -> list[Answer]:
     return sorted(answers, key=lambda answer: WORST_FIRST.index(answer.tone))
 
@@ -149,8 +157,8 @@ def _aligned(table: Table) -> Iterator[str]:
 
 
 def _wrapped(text: str, mark: str) -> list[str]:
-    indents = {"initial_indent": mark, "subsequent_indent": " " * len(mark)}
-    return textwrap.wrap(_one_line(text), _WIDTH, break_on_hyphens=False, **indents)
+    wrapper = textwrap.TextWrapper(_WIDTH, mark, " " * len(mark), break_on_hyphens=False)
+    return wrapper.wrap(_one_line(text))
 
 
 def _one_line(text: str) -> str:
