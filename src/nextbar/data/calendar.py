@@ -91,7 +91,7 @@ def days_ago(x: Floats, time: Ints, days: int) -> Floats:
     )
 
 
-def season(x: Floats, time: Ints, step: Ints) -> Floats:
+def season(x: Floats, time: Ints, step: Ints, bars: int = SEASON_BARS) -> Floats:
     """The usual excess of `x` on the next bar, given this one's time of day or weekday."""
     slot = np.where(step < DAY, 7 + time % DAY // MINUTE, weekday(time))
-    return seasonal_effect(x, slot, SEASON_BARS, 5.0)
+    return seasonal_effect(x, slot, bars, 5.0)

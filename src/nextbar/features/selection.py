@@ -14,8 +14,8 @@ from nextbar.data.scaler import Scaler
 
 _PIECE = 50_000  # rows at a time, which bounds the memory
 _GUESSES = [
-    f"technical_{name}"
-    for name in ("report_due", "gap_year_ago", "gap_quarters_ago", "volume_year_ago")
+    *("technical_report_due", "technical_gap_year_ago", "technical_gap_quarters_ago"),
+    *("technical_volume_year_ago", "technical_range_years_ago", "technical_range_quarters_ago"),
 ]
 
 

@@ -5,18 +5,15 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PositiveInt
 
-from nextbar.data import calendar
 from nextbar.data.panel import to_frame
 from nextbar.data.returns import Floats
 from nextbar.data.trailing import ewma, lagged, log_ratio, ratio
+from nextbar.features import recurring
 from nextbar.features.family import FamilySettings, Given
 
-KEEP = ("report_due",)
+KEEP = ("report_due", "range_", "from_", *recurring.DATES)
 
-# Quarters ago, and the weight of a report then, from least squares on 60 US stocks before 2020.
-_QUARTERS = {1: 0.12, 2: 0.12, 3: 0.12, 4: 0.3, 5: 0.06, 6: 0.06, 7: 0.06, 8: 0.1, 12: 0.04}
-_JUST_REPORTED, _YEAR, _DAMPING = 15, 250, 0.8  # bars, bars, and the share that it takes off
-_SURGE, _LARGEST_GAP = 0.2, 3  # the log of the volume over its usual; deviations
+_MONTH, _YEAR = 20, 250  # bars
 _FORGOTTEN = 14  # Time constants after which a recursion's start weighs under 1e-6.
 
 
@@ -31,7 +28,7 @@ class Settings(FamilySettings):
 
 def history(settings: Settings) -> int:
     recursions = _FORGOTTEN * max(settings.rsi, *settings.macd)
-    return max(calendar.SEASON_BARS + 2, recursions, settings.bollinger, *settings.averages)
+    return max(recurring.HISTORY, recursions, settings.bollinger, *settings.averages)
 
 
 def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFrame:
@@ -61,42 +58,22 @@ def compute(bars: pl.DataFrame, settings: Settings, given: Given) -> pl.DataFram
         "volume_trend": log_ratio(ewma(volume, 3), usual),
     }
 
-    time, step = bars["time"].to_physical().to_numpy(), bars["step"].to_numpy()
-    weekday, clock = calendar.weekday(time), 2 * np.pi * (time % calendar.DAY) / calendar.DAY
-    names = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-    columns |= {name: (weekday == day).astype(float) for day, name in enumerate(names)}
-    columns |= {
-        "clock_sin": np.sin(clock),
-        "clock_cos": np.cos(clock),
-        "next_drift": calendar.season(np.array(bars["scaled_return"].to_numpy()), time, step),
-    }
-    # Earnings come every 13 weeks, on the same weekday, and show as a gap at the open.
+    for window in (_MONTH, _YEAR):
+        peak = pl.Series(level).rolling_max(window, min_samples=1).to_numpy()
+        columns[f"from_peak_{window}"] = _distance(level, peak, move * window**0.5)
+    trough = pl.Series(level).rolling_min(_MONTH, min_samples=1).to_numpy()
+    columns[f"from_trough_{_MONTH}"] = _distance(level, trough, move * _MONTH**0.5)
+
     opening = bars["open"].to_numpy() * bars["factor"].to_numpy()
     gap = np.abs(opening / lagged(bars["factor"].to_numpy()) - lagged(bars["close"].to_numpy()))
-    gap /= lagged(move / factor)
-    shock = np.clip(gap - 1, 0, 5)
-    quarters = [calendar.days_ago(shock, time, 91 * n) for n in (1, 2, 3, 8)]
-    columns |= {
-        "gap_year_ago": calendar.days_ago(shock, time, 364),
-        "gap_quarters_ago": np.nansum(quarters, axis=0),
-        "volume_year_ago": calendar.days_ago(columns["volume"], time, 364),
-        "report_due": _report_due(gap, log_ratio(volume, lagged(usual)), time),
-    }
-    return to_frame(columns)
+    surge = log_ratio(volume, lagged(usual))
+    reports = recurring.reports(bars, gap / lagged(move / factor), columns["volume"], surge)
+    return to_frame(columns | recurring.dates(bars) | reports | recurring.ranges(bars))
 
 
-def _report_due(gap: Floats, surge: Floats, time: calendar.Ints) -> Floats:
-    """The guess that the next bar carries a report: a gap on heavy volume, whole quarters ago.
-
-    It counts for less if this quarter's seems to have come already.
-    """
-    report = np.nan_to_num(np.clip(surge - _SURGE, 0, 1) * np.minimum(gap, _LARGEST_GAP))
-    earlier = [w * calendar.days_ago(report, time, 91 * n) for n, w in _QUARTERS.items()]
-    just, largest = (
-        pl.Series(report).rolling_max(bars, min_samples=1).to_numpy()
-        for bars in (_JUST_REPORTED, _YEAR)
-    )
-    return np.nansum(earlier, axis=0) * (1 - _DAMPING * np.nan_to_num(ratio(just, largest)))
+def _distance(level: Floats, other: Floats, unit: Floats) -> Floats:
+    """In `unit`s, on a scale that is logarithmic far out, so that an old peak cannot dominate."""
+    return np.arcsinh((level - other) / unit)
 
 
 def ema(x: Floats, span: float) -> Floats:

@@ -5,7 +5,7 @@ every estimate is judged from sums over stretches of time, and each is drawn tow
 by as much as that noise calls for.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,8 +70,10 @@ class _Noise:
         return max(1 - hurdle * self.variance(gain) / mean**2, 0.0) if mean > 1e-12 else 0.0
 
 
-def calibrate(errors: Errors, networks: Collection[str], settings: ForecastSettings) -> Calibration:
-    """`networks` are the models that learnt a correction to `har`."""
+def calibrate(
+    errors: Errors, networks: Mapping[str, int], settings: ForecastSettings
+) -> Calibration:
+    """`networks` are the models that learnt a correction to `har`, and the seeds in each."""
     noise, target, corrections, members = _Noise(errors), errors.target, {}, {}
     har = har_knots(errors.raw, errors.lift)
     for name, raw in errors.raw.items():
@@ -160,7 +162,7 @@ def _stretch(knots: Floats, target: Floats, noise: _Noise) -> tuple[float, ...]:
 
 def _weights(
     members: Mapping[str, Floats],
-    networks: Collection[str],
+    networks: Mapping[str, int],
     target: Floats,
     noise: _Noise,
     settings: ForecastSettings,
@@ -179,7 +181,8 @@ def _weights(
     steps = int(np.argmin([round(loss.mean(), 9) for loss in losses])) + 1
     searched = np.array([picked[:steps].count(name) / steps for name in members])
 
-    shares = _PRIOR_WEIGHTS | {name: _NETWORKS_WEIGHT / len(networks) for name in networks}
+    seeds = sum(networks.values())
+    shares = _PRIOR_WEIGHTS | {k: _NETWORKS_WEIGHT * n / seeds for k, n in networks.items()}
     prior = np.array([shares.get(name, 0.0) for name in members])
     prior /= prior.sum()
     usual = np.sum([w * x for w, x in zip(prior, members.values(), strict=True)], axis=0)

@@ -42,7 +42,8 @@ def recalibrate(
     ]
     run = partial(_predict, Folds(models, schedule, training.names))
     batches = list(track(parallel_map(run, tasks), "calibrate", len(tasks)))
-    networks = [name for name, walk in models.items() if _corrects_har(walk[0].settings)]
+    firsts = {name: walk[0].settings for name, walk in models.items()}
+    networks = {k: one.get("replicas", 1) for k, one in firsts.items() if _corrects_har(one)}
     each = []
     for k, one in enumerate(training.each()):
         raw = {name: joined([batch[name][k] for batch in batches]) for name in models}
