@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from nextbar.data.target import TargetSettings
 from scipy import stats
 
 from benchmarks.timing import fastest, speedup
@@ -19,7 +20,6 @@ from nextbar.data.panel import by_asset
 from nextbar.data.readers.ingest import ingest
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.split import SplitSettings
-from nextbar.data.target import TargetSettings
 from nextbar.portfolio.assess import assess, assess_live
 from nextbar.portfolio.figures import FIGURES
 from nextbar.portfolio.positions import read_positions

@@ -6,7 +6,7 @@ from pathlib import Path
 from nextbar.core.errors import NextbarError
 from nextbar.core.progress import log
 from nextbar.core.storage import file_hash, write_json
-from nextbar.data.events import NO_EVENTS
+from nextbar.data.panel import NO_EVENTS
 from nextbar.data.providers.settings import FetchSettings
 from nextbar.data.readers.events import source_events
 from nextbar.data.readers.ingest import find_files, ingest

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from nextbar.models.trials import Trials, score
 
 from nextbar.data.returns import Floats
 from nextbar.forecast.fitting import prepare
@@ -15,7 +16,6 @@ from nextbar.models.common.model import ModelSettings, Trained
 from nextbar.models.fate_net.search import OBJECTIVES, price_errors
 from nextbar.models.fate_net.settings import Search
 from nextbar.models.registry import fit_model, load_model
-from nextbar.models.trials import Trials, score
 from nextbar.search.mopso import choose, dominates, mopso
 from studies.cases import Case, Outcome, scores, table
 from studies.config import Config, Params

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from nextbar.data.clean import CleanSettings, clean_asset
-from nextbar.data.events import NO_EVENTS
 from nextbar.data.labels import TargetSettings, make_labels
 from nextbar.data.normalize import NormalizeSettings, normalize
+from nextbar.data.panel import NO_EVENTS
 from nextbar.data.split import SplitSettings
 from nextbar.features.registry import family_names
 from nextbar.models.common.dataset import Dataset

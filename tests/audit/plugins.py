@@ -6,7 +6,7 @@ from nextbar.audit.auditor import audit
 from nextbar.audit.record import Record
 from nextbar.audit.settings import AuditSettings
 from nextbar.core.parallel import serially
-from nextbar.data.events import NO_EVENTS
+from nextbar.data.panel import NO_EVENTS
 from nextbar.forecast import fitting
 from nextbar.forecast.recipe import Recipe
 from tests.synthetic import NO_NETWORKS, only

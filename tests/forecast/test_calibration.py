@@ -26,7 +26,7 @@ def calibrated(target, raw, rows=slice(None), networks=(), assets=1):
     rows = np.repeat(np.arange(COUNT)[rows], assets)
     known = {name: one[rows] for name, one in (USELESS | raw).items()}
     errors = Errors(rows, target[rows], np.zeros(len(rows)), 1.0, known)
-    return calibrate(errors, networks, ForecastSettings())
+    return calibrate(errors, dict.fromkeys(networks, 1), ForecastSettings())
 
 
 def finished(calibration, name, raw, lift=0.0):

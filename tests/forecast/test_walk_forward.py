@@ -9,8 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nextbar.core.parallel import serially
-from nextbar.data.events import NO_EVENTS
 from nextbar.data.levels import VALUES
+from nextbar.data.panel import NO_EVENTS
 from nextbar.forecast.fitting import fit_models, prepare, run
 from nextbar.forecast.live import Tracker
 from nextbar.forecast.recalibration import recalibrate

@@ -13,8 +13,8 @@ from nextbar.api.params import over_defaults
 from nextbar.audit.auditor import audit
 from nextbar.audit.record import Record
 from nextbar.core.errors import NextbarError
-from nextbar.data.events import NO_EVENTS
 from nextbar.data.findings import warn_of
+from nextbar.data.panel import NO_EVENTS
 from nextbar.data.quality import all_findings, quality_table
 from nextbar.data.readers.events import source_events
 from nextbar.data.readers.ingest import Ingested

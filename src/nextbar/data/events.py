@@ -20,15 +20,6 @@ from nextbar.data.returns import Floats
 from nextbar.data.trailing import ewma, lagged, ratio, trailing_sum
 
 PREFIX = "event:"  # of the inputs; no plugin's name has a colon
-NO_EVENTS = pl.DataFrame(
-    schema={
-        "asset": pl.String,
-        "date": pl.Date,
-        "kind": pl.String,
-        "timing": pl.String,
-        "announced": pl.Date,
-    }
-)
 COVERED_DAYS = 120  # after an asset's own last event, in which it counts as having a calendar
 
 _MOST_KINDS, _FEWEST_IN_A_CALENDAR = 50, 3

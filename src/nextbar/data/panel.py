@@ -14,6 +14,15 @@ WARM_UP = 60  # An asset is first forecast from this bar.
 # Bars after which every recursion in the pipeline has forgotten its start: the
 # slowest half-life in use is 120 bars, which leaves a weight under 1e-5.
 MEMORY = 2048
+NO_EVENTS = pl.DataFrame(
+    schema={
+        "asset": pl.String,
+        "date": pl.Date,
+        "kind": pl.String,
+        "timing": pl.String,
+        "announced": pl.Date,
+    }
+)
 
 
 def by_asset(panel: pl.DataFrame) -> list[pl.DataFrame]:

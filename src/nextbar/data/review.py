@@ -84,7 +84,10 @@ def review(bars: pl.DataFrame, rulings: Rulings, max_fill: int, longest_closure:
     night = _night(time, step[place])
     span = np.maximum(night, np.diff(place, prepend=-1))
     evidence = Evidence(
-        *(typed[name].copy() for name in (*_RANGE, "close")),
+        open=typed["open"].copy(),
+        high=typed["high"].copy(),
+        low=typed["low"].copy(),
+        close=typed["close"].copy(),
         volume=_times_usual(typed["volume"]) / np.sqrt(night),
         range=_times_usual(ratio(typed["high"] - typed["low"], typed["close"])) / np.sqrt(night),
         span=np.where(np.diff(np.cumsum(gap)[place], prepend=0) > 0, np.inf, span),
@@ -151,7 +154,7 @@ def _mend_range(typed: dict[str, Floats], judged: Judgement, after_false: Flags)
     ends = np.stack([typed["high"], typed["low"]])
     typed["high"] = np.maximum(ends.max(axis=0), np.fmax(typed["open"], typed["close"]))
     typed["low"] = np.minimum(ends.min(axis=0), np.fmin(typed["open"], typed["close"]))
-    return wild.any(axis=1)
+    return np.asarray(wild.any(axis=1))
 
 
 def _grid(time: Ints, max_fill: int, longest_closure: int) -> tuple[Ints, Ints, Ints]:

@@ -97,7 +97,7 @@ def asset_slices(asset: pl.Series) -> dict[str, slice]:
     return {name: slice(*span) for name, span in zip(runs["value"], pairwise(edges), strict=True)}
 
 
-def share(part: float, whole: float) -> float:
+def share(part: float | np.number, whole: float | np.number) -> float:
     """`part / whole`, or NaN where there is no whole."""
     return float(part / whole) if whole > 0 else np.nan
 

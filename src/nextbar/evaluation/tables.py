@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -150,7 +151,7 @@ class Scorer:
             if name in self.scope.leading:
                 yield "exceptions", risk_tables.exceptions(origins, model.values, model.tails)
 
-        breakdown = [
+        breakdown: list[dict[str, Any]] = [
             {"by": by, "group": group, "rows": len(rows)}
             | scores.mean_ratios(origins, model.losses, yardsticks, rows)
             | risk.coverage(model.tails, rows)

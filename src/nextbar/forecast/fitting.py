@@ -7,10 +7,9 @@ from datetime import datetime
 import polars as pl
 
 from nextbar.data.clean import Cleaned, clean
-from nextbar.data.events import NO_EVENTS
 from nextbar.data.labels import make_labels
 from nextbar.data.normalize import normalize
-from nextbar.data.panel import context_series
+from nextbar.data.panel import NO_EVENTS, context_series
 from nextbar.data.schedule import Schedule
 from nextbar.features.inputs import select_inputs
 from nextbar.features.registry import fit_family

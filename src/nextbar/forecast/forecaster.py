@@ -14,10 +14,10 @@ from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section, suggest
 from nextbar.core.storage import replacing
 from nextbar.data.clean import CleanSettings
-from nextbar.data.events import NO_EVENTS
 from nextbar.data.findings import warn_of
 from nextbar.data.labels import Labeller
 from nextbar.data.normalize import Normalizer
+from nextbar.data.panel import NO_EVENTS
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.schedule import Schedule
 from nextbar.features.registry import Family

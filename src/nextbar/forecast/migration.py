@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from nextbar.data.distribution import Distribution
-from nextbar.data.events import NO_EVENTS
+from nextbar.data.panel import NO_EVENTS
 from nextbar.models.common.model import Trained, Walk, nested
 
 _POINT_NETWORKS = (

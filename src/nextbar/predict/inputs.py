@@ -8,8 +8,7 @@ import polars as pl
 
 from nextbar.core.errors import NextbarError
 from nextbar.data import sample
-from nextbar.data.events import NO_EVENTS
-from nextbar.data.panel import CONTEXT
+from nextbar.data.panel import CONTEXT, NO_EVENTS
 from nextbar.data.readers.events import source_events
 from nextbar.data.readers.ingest import Ingested, find_files, ingest
 from nextbar.data.readers.source import read_source

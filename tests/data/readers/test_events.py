@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.events import NO_EVENTS
+from nextbar.data.panel import NO_EVENTS
 from nextbar.data.readers.events import read_events
 from nextbar.data.readers.ingest import find_files
 from nextbar.data.readers.settings import IngestSettings

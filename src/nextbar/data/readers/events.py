@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.events import NO_EVENTS
+from nextbar.data.panel import NO_EVENTS
 from nextbar.data.readers.errors import quoted
 from nextbar.data.readers.named import NamedTable, read_tables
 from nextbar.data.readers.names import fold
