@@ -8,6 +8,7 @@ apart. That finds the hour at which a company reports.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,14 +18,16 @@ from nextbar.data.calendar import DAY, Ints
 from nextbar.data.findings import Finding, from_rows
 from nextbar.data.panel import Columns, observed_returns
 from nextbar.data.returns import Floats
-from nextbar.data.trailing import ewma, lagged, ratio, trailing_sum
+from nextbar.data.trailing import ewma, lagged, ratio, trailing_mean, trailing_sum
 
 PREFIX = "event:"  # of the inputs; no plugin's name has a colon
 COVERED_DAYS = 120  # after an asset's own last event, in which it counts as having a calendar
 
 _MOST_KINDS, _FEWEST_IN_A_CALENDAR = 50, 3
-_USUAL_HALF_LIFE = 60  # bars, of the mean size that a reaction is measured in
-_RECALL = 1500  # bars in which earlier reactions count
+# A reaction is measured in the geometric mean of the recent and the long-run mean size, as it
+# grows less than volatility does. These are a half-life and a window, in bars.
+_RECENT_SIZE, _LONG_SIZE = 60, 750
+_RECALL = (500, 1500)  # bars in which earlier reactions count, so the latest count twice
 _LARGEST_REACTION = 12
 # All assets' mean reaction counts as this many of an asset's own, and starts from `_UNSEEN`.
 _PRIOR_EVENTS, _UNSEEN = 3, 1.5
@@ -39,6 +42,7 @@ class _Dates:
 
     kind: str
     key: str
+    own: bool  # whether they are this asset's alone
     day: Ints  # the first bar from this instant carries the event
     announced: Ints
 
@@ -61,15 +65,18 @@ class Calendar:
         for dates in self._dates:
             carried = self._carried[dates.key] = _carried(dates, self._time)
             counted = carried & np.isfinite(moved)
-            total = trailing_sum(np.where(counted, moved, 0), _RECALL)
+            total, count = (
+                np.sum([trailing_sum(x, window) for window in _RECALL], axis=0)
+                for x in (np.where(counted, moved, 0), counted)
+            )
             total += _PRIOR_EVENTS * usual.get(dates.key, _UNSEEN)
-            reaction = total / (trailing_sum(counted, _RECALL) + _PRIOR_EVENTS)
+            reaction = total / (count + _PRIOR_EVENTS)
             self._excess[dates.key] = np.maximum(reaction**2 - 1, 0)
 
-    def ahead(self, until: np.ndarray, length: Floats) -> tuple[pl.Series, Floats, Floats]:
-        """From each bar up to `until`: the events' kinds, their lift, and whether there are any."""
+    def ahead(self, until: np.ndarray, length: Floats) -> dict[str, Any]:
+        """From each bar up to `until`: the labels `event`, `lift` and `event_share`."""
         rows, reach = len(self._time), np.maximum.accumulate(until.view(np.int64))
-        variance = np.zeros(rows)
+        variance, own = np.zeros((2, rows))
         kinds: dict[str, np.ndarray] = {}
         for dates in self._dates:
             first = np.maximum(
@@ -79,13 +86,17 @@ class Calendar:
             edges = np.bincount(first, minlength=rows + 1) - np.bincount(stop, minlength=rows + 1)
             count = np.cumsum(edges[:-1])
             variance += count * self._excess[dates.key]
+            own += count * self._excess[dates.key] * dates.own
             kinds[dates.kind] = kinds.get(dates.kind, False) | (count > 0)
         if not kinds:
-            return pl.repeat(None, rows, dtype=pl.String, eager=True), variance, variance
+            nothing = pl.repeat(None, rows, dtype=pl.String, eager=True)
+            return {"event": nothing, "lift": variance, "event_share": variance}
         each = (pl.when(pl.Series(due)).then(pl.lit(kind)) for kind, due in kinds.items())
         joined = pl.concat_str(each, separator=", ", ignore_nulls=True)
         named = pl.select(joined.replace("", None)).to_series()
-        return named, self._lift(variance / length), named.is_not_null().to_numpy().astype(float)
+        lift = self._lift(variance / length)
+        share = -np.expm1(-2 * lift) * np.nan_to_num(ratio(own, variance))
+        return {"event": named, "lift": lift, "event_share": share}
 
     def past(self) -> Columns:
         """What this bar was expected to carry, and the events' share of the latest moves.
@@ -182,7 +193,8 @@ def _dates(events: pl.DataFrame, bars: pl.DataFrame) -> Iterator[_Dates]:
         ):
             if chosen.any():
                 days, first = np.unique((day + DAY * shift)[chosen], return_index=True)
-                yield _Dates(str(kind), f"{kind}/{slot}", days, announced[chosen][first] + delay)
+                known, own = announced[chosen][first] + delay, not rows["asset"].has_nulls()
+                yield _Dates(str(kind), f"{kind}/{slot}", own, days, known)
 
 
 def _instants(dates: pl.Series) -> Ints:
@@ -199,6 +211,7 @@ def _carried(dates: _Dates, time: Ints) -> np.ndarray:
 
 def _reactions(bars: pl.DataFrame) -> tuple[Floats, Floats]:
     """The usual size of a move, and each bar's move in those sizes."""
-    size = ewma(np.abs(observed_returns(bars)), _USUAL_HALF_LIFE)
+    sizes = np.abs(observed_returns(bars))
+    size = np.sqrt(ewma(sizes, _RECENT_SIZE) * trailing_mean(sizes, _LONG_SIZE))
     move = np.where(bars["observed"].to_numpy(), np.abs(bars["ret"].to_numpy()), np.nan)
     return size, np.minimum(ratio(move, lagged(size)), _LARGEST_REACTION)

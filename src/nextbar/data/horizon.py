@@ -1,6 +1,7 @@
 """How far a horizon reaches from each bar, judged as it would be live: from earlier bars alone."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ Horizon = int | str  # bars, or a duration
 
 _WEEK = np.timedelta64(7, "D")
 _WEEKS_OF_BARS = 21  # A weekday with no bar in this many is taken as closed.
+_HOLIDAYS_AHEAD = np.timedelta64(180, "D")  # Farther on, last year's would not be known yet.
 _RECENT_BARS = 256
 _LONG_BAR = 4 * DAY  # From this length on, bars keep to no weekdays.
 
@@ -45,9 +47,10 @@ def bars_ahead(bars: pl.DataFrame, horizon: Horizon) -> Floats:
 
 
 def expected_time(bars: pl.DataFrame, horizon: Horizon) -> np.ndarray:
-    """When the target's bar is likely to come. Holidays cannot be foreseen.
+    """When the target's bar is likely to come.
 
-    Daily bars keep to the weekdays on which they lately came, and shorter bars to recent hours.
+    Daily bars keep to the weekdays on which they lately came, less the holidays that recur, and
+    shorter bars to recent hours.
     """
     time, step = bars["time"].to_numpy(), bars["step"].to_numpy()
     if isinstance(horizon, int):
@@ -62,12 +65,28 @@ def expected_time(bars: pl.DataFrame, horizon: Horizon) -> np.ndarray:
     day, clock = weekday(time.view(np.int64)), time - time.astype("datetime64[D]")
     week = sum(lately(day == k, _WEEKS_OF_BARS).astype(int) << k for k in range(7))
     week = np.where((step >= DAY) & (step < _LONG_BAR), week, 0)
+    closed = _holidays(time) if week.any() and span[-1] < _HOLIDAYS_AHEAD else []
     for code in np.unique(week[week > 0]).tolist():
         rows, open_ = week == code, [bool(code >> k & 1) for k in range(7)]
         start, ahead = (time, horizon) if isinstance(horizon, int) else (expected, 0)
         days = ((start - clock)[rows] + np.timedelta64(DAY - 1, "us")).astype("datetime64[D]")
-        expected[rows] = np.busday_offset(days, ahead, roll="forward", weekmask=open_) + clock[rows]
+        roll: Literal["backward", "forward"] = "backward" if ahead else "forward"
+        expected[rows] = np.busday_offset(days, ahead, roll, open_, closed) + clock[rows]
     return expected
+
+
+def _holidays(time: np.ndarray) -> np.ndarray:
+    """The days, such as a month's third Monday, whose like had no bar in both years before."""
+    traded = time.astype("datetime64[D]")
+    days = np.arange(traded[0], traded[-1] + 2 * _HOLIDAYS_AHEAD, dtype="datetime64[D]")
+    month, closed = days.astype("datetime64[M]"), np.ones(len(days), dtype=bool)
+    weeks = (days - month).astype(int) // 7
+    for years in (1, 2):
+        first = (month - 12 * years).astype("datetime64[D]")
+        then = first + (days - first).astype(int) % 7 + 7 * weeks
+        then -= 7 * (then.astype("datetime64[M]") > month - 12 * years)  # A fifth is the last.
+        closed &= (then > traded[0]) & (then < traded[-1]) & ~np.isin(then, traded)
+    return days[closed]
 
 
 def _as_lately(time: np.ndarray, horizon: Horizon) -> np.ndarray:

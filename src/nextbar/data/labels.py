@@ -57,6 +57,7 @@ class Labeller(Section):
         | `part` | the split's part, on each origin that is forecast |
         | `split` | the same, where a fit may learn from the target |
         | `event`, `lift` | the events within the horizon, and the log of how much they widen it |
+        | `event_share` | the share of the widened variance that the asset's own events add |
         """
         calendar = known_events.Calendar(bars, events, self.reactions)
         inputs = calendar.past()
@@ -64,7 +65,8 @@ class Labeller(Section):
         for horizon in self.horizons:
             length, expected = bars_ahead(bars, horizon), expected_time(bars, horizon)
             labels = _labels(bars, horizon, length, expected, self.split)
-            labels["event"], labels["lift"], due = calendar.ahead(expected, length)
+            labels |= calendar.ahead(expected, length)
+            due = labels["event"].is_not_null().to_numpy().astype(float)
             columns |= {f"{horizon}/{name}": values for name, values in labels.items()}
             inputs |= {f"lift_{horizon}": labels["lift"], f"due_{horizon}": due}
         inputs = inputs if len(events) or self.reactions else {}

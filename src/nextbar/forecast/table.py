@@ -15,7 +15,7 @@ from nextbar.models.common.model import Prediction
 KEYS = ("model", "asset", "horizon", "time", "split")
 COLUMNS = (
     *("model", "asset", "horizon", "time", "target_time", "trained_through", "split"),
-    *("close", "actual", *VALUES, "event", "new_listing"),
+    *("close", "actual", *VALUES, "event", "event_share", "new_listing"),
 )
 NEW_LISTING_BARS = 300
 
@@ -29,7 +29,7 @@ _RISK_LEVEL = 0.05
 def origin_facts(panel: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
     """What the table needs of each bar beyond what the models read."""
     new = np.concatenate([np.arange(len(bars)) < NEW_LISTING_BARS for bars in by_asset(panel)])
-    shown = [labels[name] for name in labels.columns if name.endswith(("/part", "/event"))]
+    shown = [labels[name] for name in labels.columns if name.endswith(("/part", "/event", "/event_share"))]
     return pl.DataFrame([panel["tick"], panel["retracted"], pl.Series("new_listing", new), *shown])
 
 
@@ -51,7 +51,7 @@ def price_tables(
             "horizon": written.new_from_index(k, len(kept)),
             "trained_through": through.gather(forecaster.schedule.fold(bars["time"].to_numpy())),
             "split": known[f"{horizon}/part"],
-            "event": known[f"{horizon}/event"],
+            **{name: known[f"{horizon}/{name}"] for name in ("event", "event_share")},
             "new_listing": known["new_listing"],
         }
         for name in names:

@@ -205,7 +205,10 @@ def _walk(
 ) -> Walk:
     assets = [leg.asset for leg in book.legs]
     own = forecasts.filter(pl.col("horizon") == horizon, pl.col("asset").is_in(assets))
-    own = own.select("model", "asset", *_TIMES, "split", "close", "actual", *FIGURES)
+    # Only `best` is widened for events.
+    known = pl.col("event_share") if "event_share" in own.collect_schema() else pl.lit(0.0)
+    share = pl.when(pl.col("model") == "best").then(known).otherwise(0.0).alias("event_share")
+    own = own.select("model", "asset", *_TIMES, "split", "close", "actual", share, *FIGURES)
     rows = {model: own.filter(pl.col("model") == model).collect() for model in MODELS}
     if lacking := set(assets) - (set(rows["best"]["asset"].unique()) & set(series)):
         raise NextbarError(

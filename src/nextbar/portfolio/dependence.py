@@ -44,13 +44,15 @@ def join(legs: Marginals, scores: Floats, sums: Floats, overlap: float) -> Joint
     norm = _positive(np.sqrt(np.einsum("r,rl,rl->l", weight, scores, scores)))
     middle = (legs.figures + legs.figures[:, MIRROR]) / 2
     widths = np.column_stack([legs.deviation, legs.figures - middle])
-    projected = scores @ (widths / norm[:, None])  # [rows, 1 + FIGURES]
-    size = np.sqrt(weight @ projected**2)
+    shared = np.sqrt(1 - legs.apart) / norm
+    projected = scores @ (widths * shared[:, None])  # [rows, 1 + FIGURES]
+    size = np.sqrt(weight @ projected**2 + (legs.apart * widths.T**2).sum(axis=1))
     mean = legs.mean.sum()
     if size[0] <= _ROUNDING * np.abs(legs.deviation).sum():  # A perfect hedge.
         return Joint(in_order(middle.sum(axis=0)), np.full(len(norm), 1 / len(norm)))
 
-    correlation = (weight * projected[:, 0]) @ scores / (norm * size[0])  # Of each with the book.
+    covariance = (weight * projected[:, 0]) @ scores * shared + legs.apart * legs.deviation
+    correlation = covariance / size[0]  # Of each with the book.
     share = legs.deviation * correlation / size[0]
     history = _history(sums, legs.deviation)
     if overlap > 1 and len(sums) >= FEWEST_ROWS:

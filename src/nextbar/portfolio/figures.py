@@ -35,11 +35,13 @@ class Marginals:
 
     `figures` [legs, FIGURES] are the profit where the *price* is at each figure, so they fall
     along the row for a leg that gains from a fall. `deviation` is negative for such a leg.
+    `apart` is the share of a leg's variance that its own events add, which no other leg shares.
     """
 
     figures: Floats
     mean: Floats
     deviation: Floats
+    apart: Floats | float = 0.0
 
 
 class Finding(NamedTuple):

@@ -147,12 +147,14 @@ class Forecasts:
     figures: Floats
     mean: Floats
     deviation: Floats
+    apart: Floats
 
     def marginals(self, origin: int, held: Ints, exposure: Floats) -> Marginals:
         return Marginals(
             self.figures[origin, held] * exposure[:, None],
             self.mean[origin, held] * exposure,
             self.deviation[origin, held] * exposure,
+            self.apart[origin, held],
         )
 
 
@@ -190,6 +192,7 @@ def align(rows: pl.DataFrame, legs: list[Leg], origins: Ints) -> Forecasts:
         figures,
         spread.mean.reshape(place.shape),
         spread.deviation.reshape(place.shape) * direction,
+        rows["event_share"].to_numpy()[place],
     )
 
 
