@@ -1,1 +1,4 @@
 """Long experiments, run through the library. docs/replication.md has their results."""
+
+# The modules that have `STUDIES`.
+GROUPS = ("general", "fate_net", "msnet", "hyperflow", "leaks", "timed", "worth", "books")

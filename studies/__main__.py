@@ -11,9 +11,9 @@ from nextbar.core.errors import NextbarError
 from nextbar.core.progress import show_progress
 from nextbar.core.tables import write_csv
 from nextbar.workspace.runner import plain_errors
+from studies import GROUPS
 from studies.config import Config
 
-GROUPS = ("general", "fate_net", "msnet", "hyperflow", "leaks", "timed")
 _DIGITS = 5
 
 

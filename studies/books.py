@@ -12,17 +12,27 @@ import polars as pl
 from arch import arch_model
 from scipy.signal import lfilter
 
+import nextbar
 from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
 from nextbar.data.returns import Floats
 from nextbar.portfolio.assess import assess
 from nextbar.portfolio.positions import read_positions
+from studies.config import Config, merged, only
 
 _DECAYS = {0.985: 0.6, 0.998: 0.4}
 _WARM_UP = 250
 
 
+def stocks(config: Config) -> pl.DataFrame:
+    """A new workspace's run on the stocks and their events, with the models under `books`."""
+    own = config.books
+    run = nextbar.run(config.source("stocks"), merged(only(own.models), own.params))
+    return books(run.forecasts, run.fit.prepared.panel, own.count)
+
+
 def random_books(assets: list[str], count: int = 20, size: int = 10, seed: int = 0) -> pl.DataFrame:
     """Books of equal positions. In every other one, half are short."""
+    size = min(size, len(assets))
     random, rows = np.random.default_rng(seed), []
     for book in range(count):
         name = f"{'long-short' if book % 2 else 'long'} {book // 2 + 1}"
@@ -32,8 +42,8 @@ def random_books(assets: list[str], count: int = 20, size: int = 10, seed: int =
     return read_positions(pl.DataFrame(rows))
 
 
-def garch(returns: Floats, fitted_rows: int) -> tuple[Floats, dict[str, float]]:
-    """Each bar's forecast of the next return's deviation, and the parameters, in percent."""
+def _garch(returns: Floats, fitted_rows: int) -> Floats:
+    """Each bar's forecast of the next return's deviation, by plain `arch`."""
     model = arch_model(100 * returns, p=1, o=1, q=1, dist="t", rescale=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -41,7 +51,7 @@ def garch(returns: Floats, fitted_rows: int) -> tuple[Floats, dict[str, float]]:
     shock = 100 * returns - fit["mu"]
     news = fit["omega"] + (fit["alpha[1]"] + fit["gamma[1]"] * (shock < 0)) * shock**2
     start = [fit["beta[1]"] * shock[:fitted_rows].var()]
-    return np.sqrt(lfilter([1], [1, -fit["beta[1]"]], news, zi=start)[0]) / 100, fit
+    return np.sqrt(lfilter([1], [1, -fit["beta[1]"]], news, zi=start)[0]) / 100
 
 
 def base(positions: pl.DataFrame, panel: pl.DataFrame, test_start: datetime) -> pl.DataFrame:
@@ -49,7 +59,7 @@ def base(positions: pl.DataFrame, panel: pl.DataFrame, test_start: datetime) -> 
     held = panel.filter(pl.col("asset").is_in(positions["asset"].to_list()))
     wide = held.pivot("asset", index="time", values="ret").drop_nulls().sort("time")
     first = wide["time"].search_sorted(test_start)
-    deviations = {name: garch(wide[name].to_numpy(), first)[0] for name in wide.columns[1:]}
+    deviations = {name: _garch(wide[name].to_numpy(), first) for name in wide.columns[1:]}
     tables = []
     for (name,), book in positions.partition_by("portfolio", as_dict=True).items():
         returns, value = wide.select(book["asset"].to_list()).to_numpy(), book["value"].to_numpy()
@@ -101,3 +111,6 @@ def books(forecasts: pl.DataFrame, panel: pl.DataFrame, count: int = 20) -> pl.D
         .group_by("books", "horizon", "model", maintain_order=True)
         .agg(pl.col("pinball_ratio", "var95_rate", "var99_rate").mean())
     )
+
+
+STUDIES = (stocks,)

@@ -14,13 +14,13 @@ from nextbar.core.progress import track
 from nextbar.evaluation.evaluate import Evaluation, evaluate
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.evaluation.significance import holm
+from nextbar.features.selection import Selection
 from nextbar.forecast.calibration import BEST
-from nextbar.forecast.fitting import Prepared, fit_models, prepare
+from nextbar.forecast.fitting import Prepared, finish, fit_models, prepare
 from nextbar.forecast.recipe import Recipe
-from nextbar.forecast.table import fit_calibration, forecast_table
-from nextbar.models.common.dataset import Dataset
-from nextbar.models.common.model import Trained
-from nextbar.models.registry import ALWAYS
+from nextbar.models.common.model import Walk
+from nextbar.models.common.walk import search_model, train_model
+from nextbar.models.registry import YARDSTICKS, tuned_name
 from studies.config import Params
 
 R = TypeVar("R")
@@ -39,54 +39,88 @@ class Case:
     variant: dict[str, Any] = field(default_factory=dict)  # labels of the models' settings
     fitted: pl.Expr = field(default_factory=lambda: pl.lit(True))
     scored: pl.Expr = field(default_factory=lambda: pl.col("split") == "test")
-    inputs: Callable[[Prepared], Dataset] | None = None  # in place of the prepared ones
+    inputs: Callable[[Prepared], Prepared] | None = None  # others, by way of `with_inputs`
+
+
+@dataclass(frozen=True)
+class Start:
+    """What the cases on the same data share."""
+
+    prepared: Prepared
+    yardsticks: dict[str, Walk]
+
+    @staticmethod
+    def of(case: Case) -> "Start":
+        recipe = Recipe.of(case.params)
+        prepared, models = prepare(case.bars, recipe), {k: recipe.models[k] for k in YARDSTICKS}
+        return Start(prepared, fit_models(prepared, replace(recipe, models=models)))
 
 
 @dataclass(frozen=True)
 class Outcome:
     prepared: Prepared
-    models: dict[str, Trained]
-    forecasts: pl.DataFrame  # from the case's scored rows
-    seconds: float  # of CPU time in training, `naive` and `garch` apart
+    models: dict[str, Walk]
+    forecasts: pl.DataFrame  # from the case's scored rows, at the first horizon
+    details: pl.DataFrame  # the same rows of reports/ensemble.parquet
+    seconds: dict[str, float]  # of CPU time in each model's training or search, with its refits
 
-    def evaluation(self, rows: pl.Expr | None = None) -> Evaluation:
-        """The scores of all forecasts, or of some `rows` of the panel and its features."""
-        panel, forecasts = self.prepared.panel, self.forecasts
+    def evaluation(self, rows: pl.DataFrame | None = None) -> Evaluation:
+        """The scores of all forecasts, or of those whose columns match one of `rows`."""
+        forecasts = self.forecasts
         if rows is not None:
-            keys = panel.hstack(self.prepared.features).filter(rows).select("asset", "time")
-            forecasts = forecasts.join(keys, keys.columns, "semi", maintain_order="left")
-        return evaluate(
-            forecasts.lazy().with_columns(split=pl.lit("test")), panel.lazy(), _EVALUATE
-        )
+            forecasts = forecasts.join(rows, rows.columns, "semi", maintain_order="left")
+        tested = forecasts.lazy().with_columns(split=pl.lit("test"))
+        return evaluate(tested, self.prepared.panel.lazy(), _EVALUATE)
 
 
-def run_cases(cases: Sequence[Case], read: Callable[[Outcome], R]) -> list[R]:
-    """`read` of each case. Cases with the same `bars` object and data settings share inputs."""
+def run_cases(
+    cases: Sequence[Case], read: Callable[[Outcome], R], start: Start | None = None
+) -> list[R]:
+    """`read` of each case, all from `start` if it is given.
+
+    Otherwise those with the same `bars` object and data settings share one.
+    """
     keys = [repr([id(c.bars), *(c.params.get(key) for key in _DATA_SECTIONS)]) for c in cases]
-    recipes = [Recipe.of(case.params) for case in cases]
-    distinct = {key: (c.bars, recipe) for key, c, recipe in zip(keys, cases, recipes, strict=True)}
-    shared = dict(zip(distinct, parallel_map(_prepare, list(distinct.values())), strict=True))
+    distinct = {} if start else dict(zip(keys, cases, strict=True))
+    starts = dict(zip(distinct, parallel_map(Start.of, list(distinct.values())), strict=True))
     tasks = [
-        (replace(case, bars=case.bars.clear()), recipe, *shared[key])
-        for case, recipe, key in zip(cases, recipes, keys, strict=True)
+        (replace(case, bars=case.bars.clear()), start or starts[key])
+        for case, key in zip(cases, keys, strict=True)
     ]
     return list(track(parallel_map(partial(_run, read), tasks), "case", len(tasks)))
 
 
-def scores(outcome: Outcome, rows: pl.Expr | None = None) -> pl.DataFrame:
-    """A row a model: its metrics, and its two tests, `mae_test` and `pinball_test`."""
-    evaluation = outcome.evaluation(rows)
-    tables = evaluation.tables
-    overall = tables["breakdown"].filter(by="all").select("model", "rows", "precision", "recall")
-    tests = tables["significance"].select(
-        "model", pl.col("loss") + "_test", test=pl.struct("statistic", "p_value")
+def with_inputs(prepared: Prepared, selection: Selection, inputs: np.ndarray) -> Prepared:
+    """With other `inputs` [rows of the panel, `selection.names`]."""
+    keys = prepared.data.bars["asset", "time"].with_row_index()
+    rows = keys.join(prepared.training.bars, ["asset", "time"], "semi", maintain_order="left")
+    return replace(
+        prepared,
+        preparation=prepared.preparation.model_copy(update={"selection": selection}),
+        data=replace(prepared.data, inputs=inputs, names=selection.names),
+        training=replace(prepared.training, inputs=inputs[rows["index"]], names=selection.names),
     )
+
+
+def scores(outcome: Outcome, rows: pl.DataFrame | None = None) -> pl.DataFrame:
+    """A row a model: its summary, and its tests `mae_test` (on `naive`) and `pinball_test`."""
+    tables = outcome.evaluation(rows).tables
+    overall = tables["breakdown"].filter(by="all").select("model", "precision", "recall")
+    tests = tables["significance"].filter(pl.col("baseline") != "har")
+    tests = tests.select("model", pl.col("loss") + "_test", test=pl.struct("statistic", "p_value"))
     return (
-        pl.DataFrame([{"model": name, **figures} for name, figures in evaluation.metrics.items()])
+        tables["summary"]
         .rename(lambda name: name.removeprefix("direction_"))
         .join(overall, "model", maintain_order="left")
         .join(tests.pivot("loss", index="model"), "model", "left", maintain_order="left")
     )
+
+
+def scores_by(column: str, outcome: Outcome) -> pl.DataFrame:
+    """`scores` for each value of one of the forecasts' columns, in the order of time."""
+    values = outcome.forecasts.group_by(column).agg(pl.min("time")).sort("time").select(column)
+    each = (scores(outcome, one).join(one, how="cross") for one in values.iter_slices(1))
+    return pl.concat(each, how="diagonal_relaxed")
 
 
 def table(
@@ -94,13 +128,13 @@ def table(
     columns: Sequence[str],
     read: Callable[[Outcome], pl.DataFrame] = scores,
 ) -> pl.DataFrame:
-    """Each case's labels and `columns` for each model; `naive` and `garch` once for each data.
+    """Each case's labels and `columns` for each model; the yardsticks once for each data.
 
     A column `<loss>_verdict` is corrected for all the table's rows, not just for one case's.
     """
     parts, wanted = [], [name.replace("_verdict", "_test") for name in columns]
     for case, frame in zip(cases, run_cases(cases, read), strict=True):
-        own = ~pl.col("model").is_in(ALWAYS)
+        own = ~pl.col("model").is_in(YARDSTICKS)
         # A figure that does not exist, such as MAPE across zero, is an empty column.
         figures = [c if c in frame else pl.lit(None, pl.Float64).alias(c) for c in wanted]
         part = frame.filter(pl.col("model") != BEST).select(
@@ -123,28 +157,34 @@ def _verdicts(tests: pl.Series) -> pl.Series:
     return pl.Series(tests.name.replace("_test", "_verdict"), words)
 
 
-def _prepare(task: tuple[pl.DataFrame, Recipe]) -> tuple[Prepared, dict[str, Trained]]:
-    bars, recipe = task
-    prepared = prepare(bars, recipe)
-    yardsticks = replace(recipe, models={k: recipe.models[k] for k in ALWAYS}, searches={})
-    return prepared, fit_models(prepared.data, yardsticks)
-
-
-def _run(
-    read: Callable[[Outcome], R], task: tuple[Case, Recipe, Prepared, dict[str, Trained]]
-) -> R:
-    case, recipe, prepared, yardsticks = task
-    data = case.inputs(prepared) if case.inputs else prepared.data
-    seen = data.relabel(pl.when(case.fitted).then("split"))
-    others = {name: settings for name, settings in recipe.models.items() if name not in ALWAYS}
-    start = time.process_time()
-    models = fit_models(seen, replace(recipe, models=others))
-    seconds = time.process_time() - start
+def _run(read: Callable[[Outcome], R], task: tuple[Case, Start]) -> R:
+    case, start = task
+    recipe = Recipe.of(case.params)
+    prepared = case.inputs(start.prepared) if case.inputs else start.prepared
     # The yardsticks read no inputs, so they hold for any.
-    names = {"names": list(data.names)}
-    models = {k: replace(one, state=one.state | names) for k, one in yardsticks.items()} | models
-    calibration = fit_calibration(seen, models, recipe.forecast)
-    forecasts = forecast_table(
-        data.relabel(pl.when(case.scored).then("split")), models, calibration
+    names = {"names": list(prepared.data.names)}
+    models = {
+        name: tuple(replace(fit, state=fit.state | names) for fit in walk)
+        for name, walk in start.yardsticks.items()
+    }
+    training, seconds = prepared.training.relabel(pl.when(case.fitted).then("split")), {}
+
+    def timed(name: str, step: Callable[..., Walk], model: str, *given: Any) -> None:
+        began = time.process_time()
+        models[name] = step(model, training, prepared.schedule.instants, *given)
+        seconds[name] = time.process_time() - began
+
+    for name, settings in recipe.models.items():
+        if name not in models:
+            timed(name, train_model, name, settings)
+        if search := recipe.searches.get(name):
+            timed(tuned_name(name), search_model, name, models[name], search)
+
+    # An origin without a part is not forecast.
+    scored = prepared.panel.select(case.scored).to_series()
+    labels = prepared.labels.with_columns(pl.when(scored).then(pl.col("^.*/part$")))
+    fit = finish(replace(prepared, training=training, labels=labels), models, recipe)
+    kept = (pl.col("horizon") == pl.first("horizon"), pl.col("split") != "live")
+    return read(
+        Outcome(prepared, models, fit.forecasts.filter(kept), fit.details.filter(kept), seconds)
     )
-    return read(Outcome(prepared, models, forecasts, seconds))

@@ -10,14 +10,20 @@ from pydantic import Field, model_validator
 
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section, parse_section, suggest
-from nextbar.data.readers.ingest import find_files, ingest
+from nextbar.data.readers.ingest import find_files
+from nextbar.data.readers.source import read_source
 from nextbar.forecast.recipe import SECTIONS, Recipe
 from nextbar.models.baselines.catalog import BASELINES
-from nextbar.models.nn.settings import WindowSettings
-from nextbar.models.registry import ALWAYS, SEARCHES
+from nextbar.models.nn.settings import NetworkSettings, WindowSettings
+from nextbar.models.registry import YARDSTICKS, has_search, model_names, tuned_name
 from nextbar.workspace.params import read_params
 
 Params = dict[str, Any]
+
+# Each paper's network, and the name of what its search gives.
+SEARCHES = {name: tuned_name(name) for name in model_names() if has_search(name)}
+# One fit forecasts the whole test, one bar ahead.
+ONE_FIT: Params = {"target": {"horizon": 1}, "split": {"refit_every": "never"}}
 
 
 class Overrides(Section):
@@ -33,21 +39,29 @@ class Overrides(Section):
 
 class Own(Overrides):
     models: list[str] = Field(min_length=1)
-    gap: int = Field(ge=0)
 
 
 class Budget(Overrides):
     bars: int | None = Field(ge=1000)
-    folds: int = Field(ge=2, le=100)
     held_out: int = Field(ge=1)
     seeds: int = Field(ge=1)
     repeats: int = Field(ge=1)
     networks: Params
+    replication: Params = Field(default_factory=dict)
 
 
 class Timed(Overrides):
     models: list[str] = Field(min_length=1)
     settings: Params
+
+
+class Worth(Overrides):
+    seeds: int = Field(ge=2)
+
+
+class Books(Overrides):
+    models: list[str]
+    count: int = Field(ge=2)
 
 
 class Config(Section):
@@ -56,6 +70,8 @@ class Config(Section):
     budget: str
     budgets: dict[str, Budget]
     timed: Timed
+    worth: Worth
+    books: Books
 
     @staticmethod
     def read(folder: Path) -> "Config":
@@ -71,16 +87,19 @@ class Config(Section):
     def size(self) -> Budget:
         return self.budgets[self.budget]
 
-    def bars(self, key: str, params: Params | None = None) -> pl.DataFrame:
-        """The files at `data.<key>`, read with the `ingest` section of `params`."""
+    def source(self, key: str) -> Path:
+        """The file or folder at `data.<key>`."""
         path = self.data.get(key)
-        files = [] if path is None else [path] if path.is_file() else find_files(path)
-        if not files:
+        if path is None or not (path.is_file() or find_files(path)):
             raise NextbarError(
                 f"There is no price file at {path}: point data.{key} in studies/params.yaml at "
                 "your copy."
             )
-        return ingest(files, Recipe.of(params or {}).ingest, path).bars
+        return path
+
+    def bars(self, key: str, params: Params | None = None) -> pl.DataFrame:
+        """The `source`, read with the `ingest` section of `params`."""
+        return read_source(self.source(key), Recipe.of(params or {}).ingest).bars
 
     def latest(self, bars: pl.DataFrame) -> pl.DataFrame:
         """As many of each asset's latest bars as the budget allows."""
@@ -106,12 +125,23 @@ class Config(Section):
             "search": {name: {"seed": seed} for name in SEARCHES},
             "forecast": {"shrink": False},
         }
-        return merged(chosen, seeded, self.size.params, *overrides)
+        return merged(chosen, ONE_FIT, seeded, self.size.params, *overrides)
+
+    def paper(self, models: Sequence[str], *overrides: Params, seed: int = 0) -> Params:
+        """`params`, with the papers' own loss and objectives: their networks give a point."""
+        point = {"loss": "mse"}
+        neural = (k for k, one in BASELINES.items() if issubclass(one.settings, NetworkSettings))
+        own = {
+            "train": {"fate_net": point, "msnet": point},
+            "search": {"fate_net": {"objectives": "mape_rmse"}},
+            "baselines": {name: point for name in neural if name in models},
+        }
+        return self.params(models, own, self.size.replication, *overrides, seed=seed)
 
 
 def only(models: Sequence[str]) -> Params:
-    """The switches that leave on `models`, what they are tuned from, `naive` and `garch`."""
-    known = [*ALWAYS, *SEARCHES, *SEARCHES.values(), *BASELINES]
+    """The switches that leave on `models`, what they are tuned from, and the yardsticks."""
+    known = [*YARDSTICKS, *SEARCHES, *SEARCHES.values(), *BASELINES]
     for name in models:
         if name not in known:
             raise NextbarError(

@@ -1,11 +1,17 @@
 # The studies. This folder is a DVC project of its own, so the main pipeline does not see it.
-# `src` links to the library: DVC applies .dvcignore only to paths inside its project.
+#
+# `stamp` writes each group's stamp: a hash of its code, the library's, and their imports' versions.
 stages:
+  stamp:
+    cmd: cd .. && python -m studies.stamps
+    always_changed: true
+    outs: [stamps]
+
   general:
     foreach: [walk_forward, leave_one_out, seeds]
     do:
       cmd: cd .. && python -m studies general ${item}
-      deps: ["${data.own}", general.py, cases.py, config.py, __main__.py, src/nextbar]
+      deps: ["${data.own}", stamps/general]
       params: [own, "budgets.${budget}"]
       outs:
         - tables/general_${item}.csv: {cache: false}
@@ -14,7 +20,7 @@ stages:
     foreach: [optimizers, models, searches]
     do:
       cmd: cd .. && python -m studies fate_net ${item}
-      deps: ["${data.byd}", fate_net.py, cases.py, config.py, __main__.py, src/nextbar]
+      deps: ["${data.byd}", stamps/fate_net]
       params: ["budgets.${budget}"]
       outs:
         - tables/fate_net_${item}.csv: {cache: false}
@@ -30,7 +36,7 @@ stages:
       ett: ${data.ett}
     do:
       cmd: cd .. && python -m studies msnet ${key}
-      deps: ["${item}", msnet.py, general.py, cases.py, config.py, __main__.py, src/nextbar]
+      deps: ["${item}", stamps/msnet]
       params: ["budgets.${budget}"]
       outs:
         - tables/msnet_${key}.csv: {cache: false}
@@ -47,21 +53,37 @@ stages:
       regimes: ${data.panel}
     do:
       cmd: cd .. && python -m studies hyperflow ${key}
-      deps: ["${item}", hyperflow.py, cases.py, config.py, __main__.py, src/nextbar]
+      deps: ["${item}", stamps/hyperflow]
       params: ["budgets.${budget}"]
       outs:
         - tables/hyperflow_${key}.csv: {cache: false}
 
   leaks:
     cmd: cd .. && python -m studies leaks gains
-    deps: ["${data.byd}", leaks.py, fate_net.py, cases.py, config.py, __main__.py, src/nextbar]
+    deps: ["${data.byd}", stamps/leaks]
     params: ["budgets.${budget}"]
     outs:
       - tables/leaks_gains.csv: {cache: false}
 
   timed:
     cmd: cd .. && python -m studies timed neuralforecast
-    deps: ["${data.panel}", timed.py, cases.py, config.py, __main__.py, src/nextbar]
+    deps: ["${data.panel}", stamps/timed]
     params: [timed]
     outs:
       - tables/timed_neuralforecast.csv: {cache: false}
+
+  worth:
+    foreach: [families, searches]
+    do:
+      cmd: cd .. && python -m studies worth ${item}
+      deps: ["${data.panel}", stamps/worth]
+      params: [worth]
+      outs:
+        - tables/worth_${item}.csv: {cache: false}
+
+  books:
+    cmd: cd .. && python -m studies books stocks
+    deps: ["${data.stocks}", stamps/books, stamps/defaults]
+    params: [books]
+    outs:
+      - tables/books_stocks.csv: {cache: false}

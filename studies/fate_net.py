@@ -12,25 +12,28 @@ from nextbar.forecast.fitting import prepare
 from nextbar.forecast.recipe import Recipe
 from nextbar.models.common.dataset import Dataset
 from nextbar.models.common.model import ModelSettings, Trained
+from nextbar.models.common.trials import Trials, score
+from nextbar.models.common.walk import fit_model, load_model
 from nextbar.models.fate_net.search import OBJECTIVES, price_errors
 from nextbar.models.fate_net.settings import Search
-from nextbar.models.registry import fit_model, load_model
-from nextbar.models.trials import Trials, score
 from nextbar.search.mopso import choose, dominates, mopso
-from studies.cases import Case, Outcome, scores, table
+from studies.cases import Case, scores_by, table
 from studies.config import Config, Params
 
 FIGURES = ("rows", "mae", "rmse", "mape", "r2", "mae_ratio", "mae_verdict")
 _YEARS = (date(2015, 1, 1), date(2023, 11, 22))
+# 64% and 80% of those bars. Given as fractions, they would move to the start of a half-year.
+SPLIT = {"split": {"validation_start": "2020-09-10", "test_start": "2022-02-16"}}
 _OPTIMIZERS = ("adam", "adagrad", "adamax", "nadam", "rmsprop", "sgd", "adadelta", "rprop")
 _MODELS = ("svr", "gradient_boosting", "rnn", "lstm", "transformer", "fate_net", "fate_net_mopso")
+_OBJECTIVES = OBJECTIVES["mape_rmse"]
 _PARTS = ("train", "validation", "test")
 
 Objective = Callable[[Floats], Floats]
 
 
 def byd(config: Config) -> pl.DataFrame:
-    """The default split of these bars is the paper's (Table 1), to within a few days."""
+    """The paper's years, which `SPLIT` divides as its Table 1 does, to within a few days."""
     return config.bars("byd").filter(pl.col("time").dt.date().is_between(*_YEARS))
 
 
@@ -38,20 +41,20 @@ def optimizers(config: Config) -> pl.DataFrame:
     """Table 2."""
     bars, cases = byd(config), []
     for name in _OPTIMIZERS:
-        params = config.params(["fate_net"], {"train": {"fate_net": {"optimizer": name}}})
+        params = config.paper(["fate_net"], SPLIT, {"train": {"fate_net": {"optimizer": name}}})
         cases.append(Case(bars, params, variant={"optimizer": name}))
     return table(cases, FIGURES)
 
 
 def models(config: Config) -> pl.DataFrame:
     """Tables 5 and 6 are the test rows, and Table 7 is `fate_net_mopso` in each part."""
-    case = Case(byd(config), config.params(_MODELS), scored=pl.col("split").is_in(_PARTS))
-    return table([case], ("split", *FIGURES), _by_part)
+    case = Case(byd(config), config.paper(_MODELS, SPLIT), scored=pl.col("split").is_in(_PARTS))
+    return table([case], ("split", *FIGURES), partial(scores_by, "split"))
 
 
 def searches(config: Config) -> pl.DataFrame:
     """Three searches with the same space, trials and final choice. No trial is cut short."""
-    recipe = Recipe.of(config.params(["fate_net_mopso"]))
+    recipe = Recipe.of(config.paper(["fate_net_mopso"], SPLIT))
     search = recipe.searches["fate_net"]
     assert isinstance(search, Search)
     search = search.resolved()
@@ -63,7 +66,7 @@ def searches(config: Config) -> pl.DataFrame:
             front = np.flatnonzero(~dominates(found[:, None], found).any(axis=0))
             chosen = front[choose(found[front])]
             figures = {
-                "validation": dict(zip(OBJECTIVES, found[chosen].tolist(), strict=True)),
+                "validation": dict(zip(_OBJECTIVES, found[chosen].tolist(), strict=True)),
                 "test": _trial(data, settings, "test", configs[chosen]).state,
             }
             rows.append(
@@ -71,11 +74,6 @@ def searches(config: Config) -> pl.DataFrame:
                 | {f"{part}_{k}": x for part, named in figures.items() for k, x in named.items()}
             )
     return pl.DataFrame(rows)
-
-
-def _by_part(outcome: Outcome) -> pl.DataFrame:
-    parts = (scores(outcome, pl.col("split") == p).with_columns(split=pl.lit(p)) for p in _PARTS)
-    return pl.concat(parts, how="diagonal_relaxed")
 
 
 def _search(
@@ -90,7 +88,7 @@ def _search(
         generation = [search.space.configuration(position) for position in positions]
         configs.extend(generation)
         results = trials.run(train, generation, "generation")
-        found.append(np.array([[score(one, name) for name in OBJECTIVES] for one in results]))
+        found.append(np.array([[score(one, name) for name in _OBJECTIVES] for one in results]))
         return found[-1]
 
     method(objective, search)
@@ -99,7 +97,7 @@ def _search(
 
 def _trial(data: Dataset, base: ModelSettings, part: str, config: Params) -> Trained:
     trained, rows = fit_model("fate_net", data, base.changed(**config)), data.rows(part)
-    point = load_model("fate_net", trained, data.names).predict(data, rows).point
+    point = load_model("fate_net", trained, data.names).predict(data, rows)[0].point
     return Trained(config, price_errors(data, rows, point))
 
 
@@ -120,7 +118,7 @@ def _nsga2(objective: Objective, search: Search) -> None:
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.NSGAIISampler(population_size=search.particles, seed=search.seed)
-    study = optuna.create_study(directions=["minimize"] * len(OBJECTIVES), sampler=sampler)
+    study = optuna.create_study(directions=["minimize"] * len(_OBJECTIVES), sampler=sampler)
     for _ in range(search.iterations):
         asked = [study.ask() for _ in range(search.particles)]
         positions = [[one.suggest_float(k, 0, 1) for k in search.space.dimensions] for one in asked]

@@ -7,24 +7,19 @@ import polars as pl
 
 from nextbar.core.errors import NextbarError
 from nextbar.data.panel import CONTEXT
-from studies.cases import Case, table
-from studies.config import Config, Params, merged
+from studies.cases import Case, Outcome, scores_by, table
+from studies.config import Config, Params
 
 FIGURES = ("rows", "mae_ratio", "pinball_ratio", "var99_rate", "mae_verdict", "pinball_verdict")
-_FIRST_FOLD = 0.6  # the share of all rows that lies before the first fold's scored ones
-_VALIDATION = 0.2  # of a fold's earlier rows
+# The last 40% of the rows are tested, with models refitted on the library's own schedule.
+WALK = {"split": {"validation_start": 0.48, "test_start": 0.6, "refit_every": "auto"}}
 _IS_CONTEXT = pl.col("asset_class") == CONTEXT
 
 
 def walk_forward(config: Config) -> pl.DataFrame:
     own = config.own
-    bars, params = config.bars("own", own.params), config.params(own.models, own.params)
-    cases = [
-        case
-        for window in ("expanding", "rolling")
-        for case in folds(bars, [params], window, config.size.folds, own.gap)
-    ]
-    return table(cases, FIGURES)
+    case = Case(config.bars("own", own.params), config.params(own.models, WALK, own.params))
+    return table([case], ("trained_through", *FIGURES), by_fold)
 
 
 def leave_one_out(config: Config) -> pl.DataFrame:
@@ -44,41 +39,17 @@ def seeds(config: Config) -> pl.DataFrame:
     return over_seeds(table(cases, figures), ["model"], figures)
 
 
-def folds(
-    bars: pl.DataFrame, variants: Sequence[Params], window: str, count: int, gap: int
-) -> list[Case]:
-    """Successive test periods. Each is a whole new fit that has no bar after its period.
-
-    A rolling window holds as many rows as the first fold's; an expanding one, all earlier rows.
-    """
-    pooled = bars.filter(~_IS_CONTEXT)["time"].sort()
-    times = pooled.unique(maintain_order=True)
-    edges = np.linspace(_FIRST_FOLD * len(pooled), len(pooled), count + 1).astype(int).tolist()
-    time, cases = pl.col("time"), []
-    for fold in range(count):
-        first = pooled[edges[fold]]
-        place = times.search_sorted(first) - gap
-        start = edges[fold] - edges[0] if window == "rolling" else 0
-        known = pooled.search_sorted(times[max(place, 0)], "left")
-        if known <= start:
-            raise NextbarError(f"A gap of {gap} bar times leaves no rows to fit on: lower own.gap.")
-        split = {
-            "validation_start": pooled[known - int(_VALIDATION * (known - start))],
-            "test_start": times[place],
-        }
-        last = pooled[min(edges[fold + 1], len(pooled) - 1)]
-        own = bars.filter(time <= last, (time >= pooled[start]) | _IS_CONTEXT)
-        about = {"window": window, "fold": fold + 1, "from": first.isoformat(" ", "minutes")}
-        scored = (pl.col("split") == "test") & (time >= first)
-        cases += [Case(own, merged(p, {"split": split}), about, scored=scored) for p in variants]
-    return cases
+def by_fold(outcome: Outcome) -> pl.DataFrame:
+    """The scores of each refit's forecasts."""
+    folds = scores_by("trained_through", outcome)
+    return folds.with_columns(pl.col("trained_through").dt.strftime("%Y-%m-%d %H:%M"))
 
 
 def held_out(bars: pl.DataFrame, variants: Sequence[Params], limit: int) -> list[Case]:
     """Each asset's test rows, scored by models that were trained and chosen on the other assets.
 
-    The split still holds, as assets move together. Scalers, selection and `garch` see the
-    asset's training rows.
+    The split still holds, as assets move together. Scalers, selection and the yardsticks see
+    the asset's earlier rows.
     """
     assets = bars.filter(~_IS_CONTEXT)["asset_class", "asset"].unique().sort(pl.all())["asset"]
     if len(assets) < 2:

@@ -7,12 +7,11 @@ import polars as pl
 
 from nextbar.data.panel import CONTEXT, by_asset
 from nextbar.evaluation.explain import ExplainSettings, explain
-from nextbar.evaluation.regimes import RegimeSettings, score_regimes
 from nextbar.forecast.calibration import BEST
 from nextbar.models.baselines.catalog import BASELINES
-from nextbar.models.registry import load_model
-from studies.cases import Case, Outcome, run_cases, scores, table
+from studies.cases import Case, Outcome, Start, run_cases, scores, table
 from studies.config import Config, Params
+from studies.regimes import RegimeSettings, score_regimes
 
 _DIRECTION = ("precision", "recall", "f1", "accuracy", "auc", "always_up_accuracy")
 FIGURES = ("rows", *_DIRECTION, "pinball_ratio")
@@ -32,7 +31,7 @@ _TAIL_COLUMNS = {"var95": "q0.05", "var99": "q0.01", "es95": "es0.05", "es99": "
 def models(config: Config) -> pl.DataFrame:
     """Table 2. A regressor's direction is its chance of a rise, as every model's is."""
     bars = _panel(config)
-    cases = [Case(bars, config.params([name], _SPLIT)) for name in (*_RIVALS, "hyperflow_tuned")]
+    cases = [Case(bars, config.paper([name], _SPLIT)) for name in (*_RIVALS, "hyperflow_tuned")]
     return table(cases, (*FIGURES, "pinball_verdict"))
 
 
@@ -47,7 +46,7 @@ def intraday(config: Config) -> pl.DataFrame:
     for bars in by_asset(config.latest(config.bars("intraday"))):
         minutes = bars.select(pl.col("time").diff().median().dt.total_minutes()).item()
         about = {"asset": bars["asset"][0], "bar_minutes": minutes}
-        cases.append(Case(bars, config.params(["hyperflow"]), about))
+        cases.append(Case(bars, config.paper(["hyperflow"]), about))
     return table(cases, ("volatility", "moves", *FIGURES), _by_volatility)
 
 
@@ -77,7 +76,10 @@ def explanations(config: Config) -> pl.DataFrame:
 
 def regimes(config: Config) -> pl.DataFrame:
     """Table 9."""
-    return run_cases([Case(_panel(config), config.params([], _SPLIT))], _detectors)[0]
+    prepared = Start.of(Case(_panel(config), config.paper([], _SPLIT))).prepared
+    return score_regimes(
+        prepared.panel, prepared.features["regime"].fill_nan(None), RegimeSettings()
+    )
 
 
 def _panel(config: Config) -> pl.DataFrame:
@@ -87,12 +89,12 @@ def _panel(config: Config) -> pl.DataFrame:
 
 
 def _case(config: Config) -> Case:
-    return Case(_panel(config), config.params(["hyperflow"], _SPLIT))
+    return Case(_panel(config), config.paper(["hyperflow"], _SPLIT))
 
 
 def _teams(config: Config, teams: Sequence[Sequence[str]]) -> list[Case]:
     def params(members: Sequence[str]) -> Params:
-        return config.params(["hyperflow"], _SPLIT, {"train": {"hyperflow": {"members": members}}})
+        return config.paper(["hyperflow"], _SPLIT, {"train": {"hyperflow": {"members": members}}})
 
     bars = _panel(config)
     return [Case(bars, params(team), variant={"members": "+".join(team)}) for team in teams]
@@ -108,15 +110,16 @@ def _by_market(outcome: Outcome) -> pl.DataFrame:
     groups = _by_volatility(outcome).filter(pl.col("volatility").is_in(list(markets)))
     parts = [groups.with_columns(market=pl.col("volatility").replace(markets))]
     changed = pl.col("regime_change").rolling_max(_TRANSITION_BARS).over("asset") > 0
-    rows = outcome.prepared.panel.hstack(outcome.prepared.features)
-    if len(rows.filter(changed, split="test")):
-        parts.append(scores(outcome, changed).with_columns(market=pl.lit("transition")))
+    rows = outcome.prepared.panel.hstack(outcome.prepared.features["regime"]).filter(changed)
+    if len(rows := rows.select("asset", "time").join(outcome.forecasts, ["asset", "time"], "semi")):
+        parts.append(scores(outcome, rows).with_columns(market=pl.lit("transition")))
     return pl.concat(parts, how="diagonal_relaxed")
 
 
 def _tails(outcome: Outcome) -> pl.DataFrame:
     classes = outcome.prepared.preparation.normalizer.classes
     rows = outcome.forecasts.filter(pl.col("model") != BEST, pl.col("close") > 0)
+    rows = rows.drop_nulls("actual")
     labelled = pl.concat(
         rows.with_columns(asset_class=label)
         for label in (pl.col("asset").replace_strict(classes), pl.lit("all"))
@@ -131,19 +134,16 @@ def _tails(outcome: Outcome) -> pl.DataFrame:
 
 
 def _explained(outcome: Outcome) -> pl.DataFrame:
-    data, selection = outcome.prepared.data, outcome.prepared.preparation.selection
-    predictor = load_model("hyperflow", outcome.models["hyperflow"], data.names)
-    tables = explain(predictor, data, selection.families, ExplainSettings.model_validate({}))
+    training, selection = outcome.prepared.training, outcome.prepared.preparation.selection
+    tables = explain(outcome.models, training, selection.families, ExplainSettings())
     size = pl.col("shap")
     shares = (
         tables["features"].group_by("output").agg(top_share=size.top_k(_TOP).sum() / size.sum())
     )
 
     # The ensemble's weights are its attention over members.
-    rows = data.rows("test")
-    details = predictor.predict(data, rows).details
-    weights = np.column_stack([x for name, x in details.items() if name.startswith("weight_")])
-    assets = data.bars["asset"].gather(rows).to_numpy()
+    details = outcome.details.filter(model="hyperflow")
+    weights, assets = details.select("^weight_.*$").to_numpy(), details["asset"].to_numpy()
     successive = np.flatnonzero(assets[1:] == assets[:-1])
     correlations = [np.corrcoef(w[successive], w[successive + 1])[0, 1] for w in weights.T]
     return (
@@ -155,12 +155,6 @@ def _explained(outcome: Outcome) -> pl.DataFrame:
             weight_autocorrelation=np.mean(correlations),
         )
     )
-
-
-def _detectors(outcome: Outcome) -> pl.DataFrame:
-    columns = outcome.prepared.features.select("^regime_.*$").fill_nan(None)
-    regime = columns.rename(lambda name: name.removeprefix("regime_"))
-    return score_regimes(outcome.prepared.panel, regime, RegimeSettings.model_validate({}))
 
 
 STUDIES = (models, conditions, intraday, risk, ablation, isolation, explanations, regimes)

@@ -12,9 +12,8 @@ import polars as pl
 from nextbar.data.panel import by_asset
 from nextbar.data.scaler import fit_scaler
 from nextbar.forecast.fitting import Prepared
-from nextbar.models.common.dataset import Dataset
 from studies import fate_net
-from studies.cases import Case, table
+from studies.cases import Case, table, with_inputs
 from studies.config import Config
 
 _MODELS = ("ridge", "fate_net", "msnet", "hyperflow")
@@ -31,19 +30,19 @@ def gains(config: Config) -> pl.DataFrame:
         "scaler_on_training": partial(min_max, _TRAINING),
         "scaler_on_all": partial(min_max, pl.repeat(True, pl.len())),
     }
-    bars, params = fate_net.byd(config), config.params(_MODELS)
+    bars, params = fate_net.byd(config), config.paper(_MODELS, fate_net.SPLIT)
     cases = [Case(bars, params, variant={"leak": k}, inputs=leak) for k, leak in leaks.items()]
     return table(cases, (*fate_net.FIGURES, "f1", "accuracy", "auc"))
 
 
-def same_day(prepared: Prepared) -> Dataset:
+def same_day(prepared: Prepared) -> Prepared:
     """The open, high and low of the bar whose close is being forecast."""
     following = (pl.col("open", "high", "low") * pl.col("factor")).shift(-1).over("asset")
-    moves = (following / pl.col("level")).log() / pl.col("scale")
-    return _with_inputs(prepared, prepared.panel.select(moves.name.prefix("leak_")))
+    moves = (following / pl.col("level")).log() / pl.col("volatility")
+    return _with_more(prepared, prepared.panel.select(moves.name.prefix("leak_")))
 
 
-def whole_series_ssa(prepared: Prepared) -> Dataset:
+def whole_series_ssa(prepared: Prepared) -> Prepared:
     """Components of each whole log price series, every one a filter centred on its bar."""
     from pyts.decomposition import SingularSpectrumAnalysis
 
@@ -53,10 +52,10 @@ def whole_series_ssa(prepared: Prepared) -> Dataset:
         # The first is the trend, which has the price's level. The rest sum to the distance from it.
         swings = components.reshape(_SSA_COMPONENTS, -1)[1:] / bars["volatility"].to_numpy()
         parts.append(pl.DataFrame({f"leak_ssa{k}": x for k, x in enumerate(swings, 2)}))
-    return _with_inputs(prepared, pl.concat(parts))
+    return _with_more(prepared, pl.concat(parts))
 
 
-def min_max(rows: pl.Expr, prepared: Prepared) -> Dataset:
+def min_max(rows: pl.Expr, prepared: Prepared) -> Prepared:
     """The inputs and the price, scaled to [0, 1] on `rows`.
 
     The usual inputs are scale-free, so it is the price whose later range could tell something.
@@ -64,14 +63,21 @@ def min_max(rows: pl.Expr, prepared: Prepared) -> Dataset:
     data, panel = prepared.data, prepared.panel
     columns = pl.DataFrame(data.inputs, list(data.names), orient="row").hstack(panel[["level"]])
     scaler = fit_scaler(columns.filter(panel.select(rows).to_series()), "minmax")
-    return replace(data, inputs=scaler.transform(columns), names=tuple(scaler.columns))
+    return _with_only(prepared, scaler.transform(columns), scaler.columns)
 
 
-def _with_inputs(prepared: Prepared, columns: pl.DataFrame) -> Dataset:
+def _with_more(prepared: Prepared, columns: pl.DataFrame) -> Prepared:
     training = columns.filter(prepared.panel.select(_TRAINING).to_series())
     scaler, data = fit_scaler(training, "standard"), prepared.data
     inputs = np.hstack([data.inputs, scaler.transform(columns)])
-    return replace(data, inputs=inputs, names=(*data.names, *scaler.columns))
+    return _with_only(prepared, inputs, [*data.names, *scaler.columns])
+
+
+def _with_only(prepared: Prepared, inputs: np.ndarray, names: list[str]) -> Prepared:
+    selection = prepared.preparation.selection.model_copy(update={"base": names, "weights": {}})
+    # A false bar is forecast again from the bars up to it, which hold no leak.
+    panel = prepared.panel.with_columns(retracted=False)
+    return with_inputs(replace(prepared, panel=panel), selection, inputs)
 
 
 STUDIES = (gains,)

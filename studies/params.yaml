@@ -8,20 +8,19 @@ data:
   ett: data/ett            # ETTh1.csv
   panel: data/panel        # daily bars of several asset classes, and context/VIX.csv
   intraday: data/intraday  # one series a file, at any bar size
+  stocks: data/stocks      # daily bars of ten stocks or more, and their dates in events/
 
 # The studies that run on any data. `params` overrides sections of the main params.yaml's
 # defaults, such as {target: {horizon: 5}}.
 own:
   models: [ridge, fate_net, msnet, hyperflow]
   params: {}
-  gap: 5  # bar times between the last one fitted or chosen on and the first one scored
 
 budget: small  # or paper, which takes thousands of core-hours
 
 budgets:
   small:
     bars: 15000  # the latest of each intraday series
-    folds: 4
     held_out: 5  # assets left out, one at a time
     seeds: 10
     repeats: 3   # runs behind a mean
@@ -33,7 +32,6 @@ budgets:
         fate_net: {particles: 6, iterations: 4, epochs: 5}
   paper:
     bars: null
-    folds: 8
     held_out: 1000
     seeds: 10
     repeats: 3
@@ -41,6 +39,9 @@ budgets:
     params:
       train:
         hyperflow: {epochs: 100, patience: 15, windows_per_epoch: 1000000}
+    replication:  # for the papers' experiments alone
+      train:
+        fate_net: {preset: paper}
       search:
         fate_net: {preset: paper}
         hyperflow: {preset: paper}
@@ -51,3 +52,14 @@ timed:
   settings:
     {max_seconds: 120, epochs: 1000, patience: 10, windows_per_epoch: 20000, learning_rate: 0.001}
   params: {baselines: {ridge: {}}}  # where the main params.yaml departs from the defaults
+
+# What each feature family and each search is worth, at the default settings.
+worth:
+  seeds: 3
+  params: {}
+
+# Random books of ten stocks.
+books:
+  models: [hyperflow]
+  count: 20
+  params: {}

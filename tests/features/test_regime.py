@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextbar.evaluation.regimes import simulate
 from nextbar.features import regime
 from nextbar.features.family import Given
+from studies.regimes import simulate
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -15,7 +15,8 @@ NO_RANGE = pl.lit(None, pl.Float64).alias("bar_range")
 
 
 def compute(bars):
-    return regime.compute(bars, SETTINGS, Given())
+    true_range = pl.max_horizontal("bar_range", pl.col("ret").abs())
+    return regime.compute(bars.with_columns(capped="ret", true_range=true_range), SETTINGS, Given())
 
 
 def troubled(seed):

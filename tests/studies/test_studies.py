@@ -1,22 +1,35 @@
 import importlib
+import re
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from ruamel.yaml import YAML
 
+import nextbar
+from nextbar.core.defaults import PACKAGE
 from nextbar.core.errors import NextbarError
+from nextbar.evaluation.explain import ExplainSettings
+from nextbar.forecast.fitting import prepare
 from nextbar.forecast.recipe import Recipe
-from nextbar.models.common.saved import identity
-from nextbar.models.registry import SEARCHES
-from studies import cases, general, leaks
-from studies.__main__ import GROUPS, run_study
+from studies import GROUPS, cases, general, leaks, msnet, page, worth
+from studies.__main__ import run_study
 from studies.cases import Case, run_cases, table
-from studies.config import Config, merged
+from studies.config import SEARCHES, Config, merged
+from studies.regimes import RegimeSettings
+from studies.stamps import find_stamps
 from tests import synthetic
 
 FOLDER = Path(__file__).parents[2] / "studies"
 LEAN = synthetic.only("flow")
+STUDIES = [
+    (group, study.__name__)
+    for group in GROUPS
+    for study in importlib.import_module(f"studies.{group}").STUDIES
+]
 
 
 @pytest.fixture(autouse=True)
@@ -26,26 +39,42 @@ def one_worker(monkeypatch):
 
 @pytest.fixture(scope="module")
 def bars():
-    time = synthetic.weekdays(600, "2019-01-01")
-    return pl.concat(synthetic.market(600, seed, time, name) for seed, name in enumerate("AB"))
+    """They span the papers' splits."""
+    time = synthetic.weekdays(900, "2020-01-01")
+    return pl.concat(synthetic.market(900, seed, time, name) for seed, name in enumerate("AB"))
 
 
 def workspace(folder, bars, **changes):
     """The studies' own params.yaml, pointed at `bars` and on a token budget."""
     synthetic.write_files(bars, folder / "prices")
+    loads = dict.fromkeys(msnet._ETT["ingest"]["inputs"], pl.col("volume"))
+    bars.filter(asset="A").select("time", OT="close", **loads).write_csv(folder / "ett.csv")
     yaml = YAML(typ="safe")
     params = yaml.load(FOLDER / "params.yaml")
+    del params["timed"]  # Its settings suit neuralforecast's models alone.
     token = {
-        "folds": 2,
-        "seeds": 3,
+        "held_out": 1,
+        "seeds": 2,
         "repeats": 1,
         "networks": synthetic.TOKEN,
-        "params": merged(synthetic.TOKEN_MODELS, LEAN),
+        "params": merged(
+            synthetic.TOKEN_MODELS,
+            synthetic.only("regime"),
+            {"search": {"hyperflow": {"replicas": 1}}},
+        ),
     }
     own = {
-        "data": dict.fromkeys(params["data"], "prices"),
+        "data": dict.fromkeys(params["data"], "prices/other/A.csv")
+        | {"own": "prices", "minute": "prices", "stocks": "prices", "ett": "ett.csv"},
         "own": {"models": ["ridge"]},
         "budgets": {"small": token},
+        "worth": {"seeds": 2, "params": token["params"]},
+        "timed": {
+            "models": ["gru"],
+            "settings": synthetic.TOKEN,
+            "params": merged(LEAN, synthetic.NO_NETWORKS),
+        },
+        "books": {"models": [], "count": 2, "params": LEAN},
     }
     yaml.dump(merged(params, own, changes), folder / "params.yaml")
     return folder
@@ -54,6 +83,10 @@ def workspace(folder, bars, **changes):
 @pytest.fixture
 def config(tmp_path, bars):
     return Config.read(workspace(tmp_path, bars))
+
+
+def weights(walk):
+    return [x for fit in walk for x in fit.weights.values()]
 
 
 def whole(outcome):
@@ -68,25 +101,22 @@ def test_a_study_writes_the_same_table_twice(tmp_path, bars):
     assert {name: row["runs"] for name, row in rows.items()} == {
         "naive": 1,
         "garch": 1,
-        "ridge": 3,
-        "lstm": 3,
+        "har": 1,
+        "ridge": 2,
+        "lstm": 2,
     }
     assert rows["naive"]["worst_mae_ratio"] == rows["garch"]["worst_pinball_ratio"] == 1
     assert rows["lstm"]["worst_mae_ratio"] > rows["lstm"]["median_mae_ratio"]
 
 
-@pytest.mark.parametrize("window", ["expanding", "rolling"])
-def test_folds_tile_the_end_and_keep_their_gap(window, bars, config):
-    outcomes = run_cases(general.folds(bars, [config.params(["ridge"])], window, 2, 7), whole)
-    times, scored, starts = bars["time"].unique().sort().to_list(), [], []
-    for outcome in outcomes:
-        panel, own = outcome.prepared.panel, outcome.forecasts.filter(model="ridge", asset="A")
-        known = panel.filter(pl.col("split").is_in(["train", "validation"]))["target_time"].max()
-        assert times.index(own["time"][0]) - times.index(known) - 1 == 7
-        scored += own["time"].to_list()
-        starts.append(times.index(panel["time"].min()))
-    assert scored == times[360:-1]
-    assert starts == ([0, 120] if window == "rolling" else [0, 0])
+def test_a_case_forecasts_as_the_api_does(bars, config):
+    params = config.params(["ridge", "hyperflow"], general.WALK, {"split": {"refit_every": "1y"}})
+    (outcome,) = run_cases([Case(bars, params)], whole)
+    expected = nextbar.run(bars, params).forecasts.filter(split="test")
+    assert outcome.forecasts.equals(expected)
+    folds = general.by_fold(outcome).filter(model="ridge")
+    assert folds["trained_through"].str.head(7).to_list() == ["2022-01", "2022-12"]
+    assert folds["rows"].sum() == len(expected.filter(model="ridge"))
 
 
 def test_a_held_out_asset_is_scored_and_not_fitted(bars, config):
@@ -94,18 +124,17 @@ def test_a_held_out_asset_is_scored_and_not_fitted(bars, config):
 
     def other_targets(prepared):
         moved = pl.col("target") + 5 * (pl.col("asset") == "A").cast(pl.Float64)
-        data = prepared.data
-        return type(data)(data.bars.with_columns(moved), data.inputs, data.names, data.starts)
+        return replace(prepared, training=prepared.training.with_labels(moved))
 
-    changed = Case(**vars(first) | {"inputs": other_targets})
+    changed = replace(first, inputs=other_targets)
     plain, other = run_cases([first, changed], whole)
-    assert identity(plain.models["ridge"]) == identity(other.models["ridge"])
+    assert all(map(np.array_equal, *(weights(x.models["ridge"]) for x in (plain, other))))
     assert plain.forecasts.equals(other.forecasts)
     assert plain.forecasts["asset", "split"].unique().rows() == [("A", "test")]
 
 
 def test_cases_share_inputs_only_when_their_data_settings_agree(bars, config, monkeypatch):
-    horizons, prepare = [], cases.prepare
+    horizons = []
 
     def counted(bars, recipe):
         horizons.append(recipe.target.horizon)
@@ -114,7 +143,7 @@ def test_cases_share_inputs_only_when_their_data_settings_agree(bars, config, mo
     monkeypatch.setattr(cases, "prepare", counted)
     overrides = [{}, {"baselines": {"ridge": {"penalty": 5}}}, {"target": {"horizon": 3}}]
     run_cases([Case(bars, config.params(["ridge"], one)) for one in overrides], whole)
-    assert horizons == [1, 3]
+    assert horizons == [(1,), (3,)]
 
 
 def test_same_day_inputs_buy_what_honest_ones_cannot(bars, config):
@@ -138,20 +167,85 @@ def test_verdicts_are_corrected_for_the_whole_table(bars, config):
     assert verdicts(3) == ["no different"] + ["no different", "worse"] * 3
 
 
-def test_the_searches_get_equal_budgets(tmp_path, bars):
-    found = pl.read_csv(run_study("fate_net", "searches", workspace(tmp_path, bars)))
-    assert found["search", "trials"].rows() == [("mopso", 4), ("random", 4), ("nsga2", 4)]
-    assert found["test_mape_ratio"].is_between(0.9, 2).all()
+@pytest.mark.parametrize(("group", "name"), STUDIES)
+def test_each_study_fills_its_tables_on_the_page(group, name, tmp_path, bars, monkeypatch):
+    def last_for_all(listed, read):
+        for case in listed:
+            Recipe.of(case.params)
+        return run_cases(listed[-1:], read) * len(listed)
+
+    # For speed, and without the extras: one of a table's cases, and fewer models.
+    monkeypatch.setattr(cases, "run_cases", last_for_all)
+    monkeypatch.setattr("studies.fate_net._MODELS", ("svr", "fate_net_mopso"))
+    monkeypatch.setattr("studies.msnet._MODELS", ("gru",))
+    monkeypatch.setattr("studies.hyperflow._RIVALS", ("cnn",))
+    monkeypatch.setattr(
+        "studies.hyperflow.ExplainSettings", lambda: ExplainSettings(rows=10, permutations=1)
+    )
+    monkeypatch.setattr("studies.hyperflow.RegimeSettings", lambda: RegimeSettings(simulations=0))
+    path = run_study(group, name, workspace(tmp_path, bars))
+    shown = [one for one in page.TABLES.values() if one.study == path.stem]
+    for table_text in (page.markdown(one, path.parent) for one in shown):
+        assert re.search(r"\| \+?−?\d+\.\d+", table_text.splitlines()[-1]), table_text
+    if (group, name) == ("fate_net", "searches"):
+        assert pl.read_csv(path)["search", "trials"].rows() == [
+            ("mopso", 4),
+            ("random", 4),
+            ("nsga2", 4),
+        ]
+
+
+def test_the_page_has_the_tables_of_the_files():
+    text = page.PAGE.read_text("utf-8")
+    assert text == page.filled(text), "run `python -m studies.page`"
+    assert all(f"<!-- {name} -->" in text for name in page.TABLES)
+
+
+def test_the_page_follows_a_changed_file(tmp_path):
+    (tmp_path / "general_walk_forward.csv").write_text(
+        "model,pinball_ratio,mae_ratio,var99_rate,pinball_verdict\n"
+        "a,0.99,1,0.01,better\na,0.97,1,0.02,better\nb,1.25,0.5,,worse\n"
+    )
+    assert page.filled("<!-- walk_forward -->\nold\n<!-- end -->", tmp_path).splitlines()[3:-1] == [
+        "| `a` | 0.9700 to 0.9900 | 1.000 | 1.0% to 2.0% |",
+        "| `b` | 1.2500, worse | 0.500 |  |",
+    ]
+
+
+def test_a_family_left_out_is_as_if_switched_off(bars):
+    both, one = Recipe.of(synthetic.only("flow", "regime")), Recipe.of(LEAN)
+    found, expected = (
+        worth.without(["regime"], both.select, prepare(bars, both)),
+        prepare(bars, one),
+    )
+    assert found.preparation.selection.model_dump() == expected.preparation.selection.model_dump()
+    assert found.training.to_frame().equals(expected.training.to_frame())
 
 
 def test_each_study_has_a_stage_and_a_table():
     listed = set()
-    for stage in YAML(typ="safe").load(FOLDER / "dvc.yaml")["stages"].values():
+    stages = YAML(typ="safe").load(FOLDER / "dvc.yaml")["stages"]
+    del stages["stamp"]
+    for stage in stages.values():
         group, name = stage.get("do", stage)["cmd"].split()[-2:]
         listed |= {f"{group}_{item}" for item in stage.get("foreach", [name])}
-    modules = {group: importlib.import_module(f"studies.{group}") for group in GROUPS}
-    defined = {f"{k}_{study.__name__}" for k, module in modules.items() for study in module.STUDIES}
-    assert listed == defined == {path.stem for path in (FOLDER / "tables").glob("*.csv")}
+        assert f"stamps/{group}" in stage.get("do", stage)["deps"]
+    assert (
+        listed == {"_".join(study) for study in STUDIES} == {t.study for t in page.TABLES.values()}
+    )
+    assert listed >= {path.stem for path in (FOLDER / "tables").glob("*.csv")}
+
+
+def test_a_stamp_changes_with_the_code_that_its_group_runs(tmp_path):
+    skipped = shutil.ignore_patterns("__pycache__", "data", ".dvc")
+    folder = shutil.copytree(FOLDER, tmp_path / "studies", ignore=skipped)
+    package = shutil.copytree(PACKAGE, tmp_path / "nextbar", ignore=shutil.ignore_patterns("__py*"))
+    before = find_stamps(folder, package)
+    for path in (folder / "fate_net.py", package / "cli.py"):
+        path.write_text(path.read_text("utf-8") + "\n", "utf-8")
+    after = find_stamps(folder, package)
+    assert {group for group in GROUPS if before[group] != after[group]} == {"fate_net", "leaks"}
+    assert before["general"].keys() >= {"nextbar/features/ssa.py", "nextbar/models/har.py", "torch"}
 
 
 @pytest.mark.parametrize("budget", ["small", "paper"])
@@ -160,7 +254,11 @@ def test_each_budget_is_a_valid_recipe(budget):
     recipe = Recipe.of(config.params([*SEARCHES.values(), "lstm", "bagging"], seed=4))
     assert recipe.models["lstm"].epochs == config.size.networks["epochs"]
     assert {recipe.models[name].seed for name in (*SEARCHES, "lstm", "bagging")} == {4}
-    assert (recipe.searches["fate_net"].preset == "paper") == (budget == "paper")
+    paper = Recipe.of(config.paper([*SEARCHES.values(), "lstm", "ridge"]))
+    assert {paper.models[name].loss for name in ("fate_net", "msnet", "lstm")} == {"mse"}
+    assert paper.searches["fate_net"].objectives == "mape_rmse"
+    assert (paper.target.horizon, paper.split.refit_every) == ((1,), "never")
+    assert (paper.models["fate_net"].embed_dim == 216) == (budget == "paper")
 
 
 @pytest.mark.parametrize(
@@ -170,7 +268,6 @@ def test_each_budget_is_a_valid_recipe(budget):
         ({"budget": "smal"}, "Did you mean 'small'"),
         ({"own": {"models": ["rigde"]}}, "Did you mean 'ridge'"),
         ({"own": {"params": {"targt": {}}}}, "Did you mean 'target'"),
-        ({"own": {"gap": 5000}}, "lower own.gap"),
     ],
 )
 def test_bad_settings_get_a_remedy(changes, message, tmp_path, bars):

@@ -8,12 +8,14 @@ import polars as pl
 from pydantic import Field
 
 from nextbar.core.settings import Section
+from nextbar.data.normalize import NormalizeSettings
 from nextbar.data.panel import by_asset
 from nextbar.data.returns import Floats
+from nextbar.data.trailing import capped
 from nextbar.evaluation.origins import Flags
-from nextbar.evaluation.regime_baselines import BASELINES
 from nextbar.features import regime as family
 from nextbar.features.family import Given
+from studies.regime_baselines import BASELINES
 
 # HyperFlow section 3.7.2: realised volatility over 30 bars, 1.5 standard deviations above its
 # historical mean, for at least 5 bars.
@@ -60,7 +62,7 @@ def score_regimes(
     settings: RegimeSettings,
     detector: family.Settings | None = None,
 ) -> pl.DataFrame:
-    """One row for each truth and detector; docs/evaluation.md explains the columns.
+    """One row for each truth and detector; docs/replication.md explains the columns.
 
     `regime` holds the family's columns for the panel's rows, and `detector` the settings that
     made them, which the simulated series are given too.
@@ -99,11 +101,11 @@ def volatility_rule(ret: Floats) -> Flags:
 
 
 def simulate(count: int, rng: np.random.Generator) -> pl.DataFrame:
-    """Bars with known change points: `ret`, `bar_range`, `observed` and `turbulent`.
+    """Bars with known change points: the panel's columns that the family reads, and `turbulent`.
 
     Calm spells of 100 to 400 bars alternate with spells of 30 to 120 at 1.5 to 3 times the
     volatility. Returns are Student-t with 6 degrees of freedom. A fifth of each bar's variance
-    falls before its open, where the range does not see it.
+    falls before its open, where the true range sees it and the range does not.
     """
     spells = count // 130 + 1
     lengths = rng.integers([100, 30], [401, 121], (spells, 2)).ravel()
@@ -111,10 +113,13 @@ def simulate(count: int, rng: np.random.Generator) -> pl.DataFrame:
     level = np.repeat(levels, lengths)[:count]
     volatility = 0.01 * level * np.sqrt(4 / rng.chisquare(6, count))
     path = np.cumsum(rng.normal(size=(count, 25)), axis=1) * volatility[:, None] / 5
+    ret, high, low = path[:, -1].copy(), path[:, 4:].max(axis=1), path[:, 4:].min(axis=1)
     return pl.DataFrame(
         {
-            "ret": path[:, -1],
-            "bar_range": np.ptp(path[:, 4:], axis=1),
+            "ret": ret,
+            "capped": capped(ret, NormalizeSettings().cap or np.inf),
+            "bar_range": high - low,
+            "true_range": np.maximum(high, 0) - np.minimum(low, 0),
             "observed": np.ones(count, dtype=bool),
             "turbulent": level > 1,
         }
@@ -148,7 +153,9 @@ def _simulated_cases(settings: RegimeSettings, detector: family.Settings) -> lis
     cases = []
     for _ in range(settings.simulations):
         full = simulate(_SIMULATED_FITTED + _SIMULATED_SCORED, rng)
-        closes = full.with_columns(bar_range=pl.lit(None, pl.Float64))
+        closes = full.with_columns(
+            bar_range=pl.lit(None, pl.Float64), true_range=pl.col("capped").abs()
+        )
         for truth, bars in (("simulated", full), ("simulated_close_only", closes)):
             seen = bars.hstack(family.compute(bars, detector, Given()))
             cases.append(Case(truth, seen, _SIMULATED_FITTED, settings))
