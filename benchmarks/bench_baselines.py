@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from dataclasses import replace
 
 from benchmarks.timing import fastest, speedup
 
@@ -36,9 +37,10 @@ def lstm():
     from neuralforecast.models import LSTM
     from scipy.special import huber
 
-    from nextbar.models.common.dataset import Dataset
+    from nextbar.models.common.walk import fit_model, unpacked
     from nextbar.models.nn.training import one_thread
-    from nextbar.models.registry import fit_model, model_settings
+    from nextbar.models.registry import model_settings
+    from tests.synthetic import dataset
 
     values, names = series(), ["y", *(f"x{k}" for k in range(1, INPUTS))]
     inputs, bar = values.reshape(-1, INPUTS), pl.col("ds")
@@ -46,18 +48,15 @@ def lstm():
         unique_id=pl.int_range(pl.len()) // BARS, ds=pl.int_range(pl.len()) % BARS
     )
     part = pl.when(bar < BARS - HELD - 1).then(pl.lit("train")).otherwise(pl.lit("validation"))
-    bars = frame.select(
-        target=pl.col("y").shift(-1),
-        actual=pl.col("y").shift(-1),
-        split=pl.when(bar.is_between(WINDOW - 1, BARS - 2)).then(part),
-    )
-    data = Dataset(bars, inputs, tuple(names), np.arange(ASSETS) * BARS)
-    sizes = {"window": WINDOW, "width": WIDTH, "dropout": 0, "batch_size": BATCH}
+    split = frame.select(pl.when(bar.is_between(WINDOW - 1, BARS - 2)).then(part)).to_series()
+    data = dataset(inputs, np.roll(inputs[:, 0], -1), tuple(names)).relabel(pl.lit(split))
+    data = replace(data, starts=np.arange(ASSETS) * BARS)
+    sizes = {"window": WINDOW, "width": WIDTH, "dropout": 0, "batch_size": BATCH, "loss": "huber"}
     budget = {"epochs": EPOCHS, "windows_per_epoch": STEPS * BATCH, "learning_rate": LEARNING_RATE}
     settings, losses = model_settings("lstm", sizes | budget, "baselines.lstm"), {}
 
     def ours():
-        losses["ours"] = fit_model("lstm", data, settings).state["loss"]
+        losses["ours"] = unpacked(fit_model("lstm", data, settings))[0].state["loss"]
 
     def peer():
         model = LSTM(

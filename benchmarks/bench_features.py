@@ -23,7 +23,6 @@ def returns():
     return np.diff(np.log(sp500.load()["Close"].to_numpy())).astype(np.float32).astype(float)
 
 
-@functools.cache
 def seconds_a_window(family):
     """Ours, the peer's, and the largest difference between their values."""
     from threadpoolctl import threadpool_limits
@@ -44,12 +43,9 @@ def seconds_a_window(family):
     return ours_s / windows, peer_s / peer_windows, difference
 
 
-def compare(families, target):
-    ours, peer, differences = zip(*map(seconds_a_window, families), strict=True)
-    return speedup(sum(ours), sum(peer), target, per="window", difference=max(differences))
+def compare(family):
+    ours, peer, difference = seconds_a_window(family)
+    return speedup(ours, peer, TARGETS[family], per="window", difference=difference)
 
 
-BENCHMARKS = {
-    **{name: functools.partial(compare, [name], target) for name, target in TARGETS.items()},
-    "features": functools.partial(compare, list(TARGETS), 10),
-}
+BENCHMARKS = {name: functools.partial(compare, name) for name in TARGETS}

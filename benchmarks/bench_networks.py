@@ -1,4 +1,4 @@
-"""Training speed of the networks against stock implementations, on one thread."""
+"""Training speed of the networks against stock implementations, in float32 on one thread."""
 
 from statistics import fmean
 
@@ -26,7 +26,7 @@ NOISE = 0.25  # the variance that no model can explain
 LOSS_TOLERANCE = 0.05  # of the loss before training
 
 
-def race(ours, peer, target, *, batch, steps, learning_rate, bfloat16=False):
+def race(ours, peer, target, *, batch, steps, learning_rate):
     """Train two networks from the same weights on the same batches, `steps` a timed turn.
 
     Ours takes the library's optimiser step and the peer a stock one, both Adam with clipping.
@@ -53,15 +53,13 @@ def race(ours, peer, target, *, batch, steps, learning_rate, bfloat16=False):
         torch.nn.utils.clip_grad_norm_(peer.parameters(), settings.clip_norm)
         optimizer.step()
 
-    def side(network, step, autocast, losses):
+    def side(network, step, losses):
         batches = zip(windows.split(batch), targets.split(batch), strict=True)
 
         def turn():
             network.train()
             for _, (x, y) in zip(range(steps), batches, strict=False):
-                with torch.autocast("cpu", dtype=torch.bfloat16, enabled=autocast):
-                    forecast = network(x)
-                step(loss := mse_loss(forecast.float(), y))
+                step(loss := mse_loss(network(x), y))
                 losses.append(loss.item())
 
         return turn
@@ -73,8 +71,8 @@ def race(ours, peer, target, *, batch, steps, learning_rate, bfloat16=False):
     curves = [], []
     with one_thread():
         ours_s, peer_s = fastest(
-            side(ours, make_step(ours, settings), bfloat16, curves[0]),
-            side(peer, stock_step, False, curves[1]),
+            side(ours, make_step(ours, settings), curves[0]),
+            side(peer, stock_step, curves[1]),
             repeats=repeats,
         )
     ours_loss, peer_loss = (fmean(curve[-2 * steps :]) for curve in curves)
@@ -82,7 +80,7 @@ def race(ours, peer, target, *, batch, steps, learning_rate, bfloat16=False):
     if abs(ours_loss - peer_loss) > LOSS_TOLERANCE * first or ours_loss > (first + NOISE) / 2:
         raise AssertionError(f"the two sides did not learn to the same loss: {losses}")
     rate = batch * steps / ours_s
-    return speedup(ours_s, peer_s, target, samples_per_s=rate, bfloat16=bfloat16, **losses)
+    return speedup(ours_s, peer_s, target, samples_per_s=rate, **losses)
 
 
 def fate_nets(sizes):
@@ -102,13 +100,7 @@ def fate_net_small():
 
 
 def fate_net_paper():
-    """With bfloat16 autocast on our side where the CPU has instructions for it."""
-    import torch
-
-    features = torch.cpu.get_capabilities()
-    bfloat16 = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
-    target = 3 if bfloat16 else 1.5
-    return race(*fate_nets(PAPER), target, batch=64, steps=5, learning_rate=1e-4, bfloat16=bfloat16)
+    return race(*fate_nets(PAPER), 1.5, batch=64, steps=5, learning_rate=1e-4)
 
 
 def xlstm():

@@ -3,59 +3,30 @@
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
-from datetime import datetime
 from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from scipy import stats
 
-from benchmarks.timing import fastest, speedup
-from nextbar.data.clean import CleanSettings, clean
+from benchmarks.markets import STOCKS, prepared_stocks, walk_garch
+from benchmarks.timing import fastest, speedup, timed
 from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
-from nextbar.data.normalize import NormalizeSettings, normalize
-from nextbar.data.panel import by_asset
-from nextbar.data.readers.ingest import ingest
-from nextbar.data.readers.settings import IngestSettings
-from nextbar.data.split import SplitSettings
-from nextbar.data.target import TargetSettings
 from nextbar.portfolio.assess import assess, assess_live
 from nextbar.portfolio.figures import FIGURES
 from nextbar.portfolio.positions import read_positions
-from studies.books import garch
-from tests.portfolio.synthetic import forecasts_of, multivariate_t, panel_of, student_figures
-
-STOCKS = Path(__file__).parents[2] / "shared" / "data" / "stocks" / "equity" / "stocks.parquet"
-TEST_START = datetime(2021, 12, 1)
+from tests.portfolio.synthetic import forecasts_of, multivariate_t, panel_of
 
 
-def stock_panel(count):
-    bars = ingest([STOCKS], IngestSettings()).bars
-    bars = bars.filter(pl.col("asset").rank("dense") <= count)
-    cleaned = clean(bars, CleanSettings())[0]
-    panel = normalize(cleaned, SplitSettings(), TargetSettings(), NormalizeSettings())[1]
-    return panel.with_columns(doubtful=False, retracted=False)
-
-
-def garch_forecasts(panel):
-    """One-bar test rows of GJR-GARCH-t, fitted once up to the test, under the name `best`."""
-    tables = []
-    for own in by_asset(panel):
-        deviation, fit = garch(own["ret"].to_numpy(), own["time"].search_sorted(TEST_START))
-        returns = fit["mu"] / 100 + np.outer(deviation, student_figures(fit["nu"]))
-        prices = own.select("close").to_numpy() * np.exp(returns)
-        rows = own.select("asset", "time", "close").hstack(list(map(pl.Series, FIGURES, prices.T)))
-        tables.append(
-            rows.with_columns(
-                horizon=1,
-                target_time=pl.col("time").shift(-1),
-                trained_through=TEST_START,
-                actual=pl.col("close").shift(-1),
-                split=pl.lit("test"),
-            ).filter(pl.col("time") >= TEST_START)
-        )
-    return pl.concat(tables).with_columns(model=pl.lit("best"))
+def garch_forecasts(prepared):
+    """`garch`'s one-bar test rows of the forecast table, under the name `best`."""
+    return walk_garch(prepared)[0].with_columns(
+        pl.col(FIGURES).exp() * pl.col("close"),
+        model=pl.lit("best"),
+        horizon=1,
+        trained_through=prepared.schedule.trained_through[-1],
+        split=pl.lit("test"),
+    )
 
 
 def dcc_quantiles(returns, first, value, method):
@@ -70,29 +41,29 @@ def dcc_quantiles(returns, first, value, method):
     return (mean + np.outer(deviation, stats.t.ppf(LEVELS, nu) * np.sqrt(1 - 2 / nu))) / 100
 
 
-def bench_book(stocks=40):
-    """From returns to every test day's quantiles, with one fit on each side, timed once.
+def bench_book(size=1):
+    """From 40 stocks' returns to every test day's quantiles, with no refit, timed once.
 
     The peer maximises its default, full likelihood. It skips the standard errors, which VaR does
     not need, as its own rolling backtest does. Its quicker composite likelihood is noted too.
     """
-    panel = stock_panel(stocks)
+    prepared = prepared_stocks(max(40 * size, 2), 1, "never")
+    panel, stocks = prepared.panel, prepared.panel["asset"].n_unique()
     wide = panel.pivot("asset", index="time", values="ret")
     value, simple = np.full(stocks, 1e5), np.expm1(wide.drop("time").to_numpy())
     held, first = (
         dict(zip(wide.columns[1:], value, strict=True)),
-        wide["time"].search_sorted(TEST_START),
+        wide["time"].search_sorted(prepared.schedule.instants[0]),
     )
 
     def ours():
-        table = assess(read_positions(held), garch_forecasts(panel), panel).table
+        table = assess(read_positions(held), garch_forecasts(prepared), panel).table
         return table.filter(model="best").drop_nulls("actual").select(QUANTILE_COLUMNS).to_numpy()
 
     def scored(make, *arguments):
-        start = time.process_time()
-        quantiles = make(*arguments)[:, SCORED]
-        loss = pinball(quantiles, simple[first + 1 :] @ value, LEVELS[SCORED]).mean()
-        return time.process_time() - start, loss
+        seconds, quantiles = timed(make, *arguments)
+        outcome = simple[first + 1 :] @ value
+        return seconds, pinball(quantiles[:, SCORED], outcome, LEVELS[SCORED]).mean()
 
     dcc_quantiles(simple[:, :2], first, value[:2], "full")  # It compiles its kernels.
     seconds, loss = scored(ours)

@@ -2,7 +2,6 @@
 
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
 
 
 class PlainFateNet(nn.Module):
@@ -132,27 +131,3 @@ def _mlstm_state(block):
         state[f"xlstm.mlstm_cell.{name}gate.weight"] = weight
         state[f"xlstm.mlstm_cell.{name}gate.bias"] = bias
     return state
-
-
-def plain_fit(network, data, window, epochs, learning_rate):
-    """A stock training loop over copied windows, for all of `epochs`, on one thread."""
-    torch.set_num_threads(1)
-    rows = data.rows("train")
-    samples = TensorDataset(_windows(data, window, rows), torch.from_numpy(data.target[rows]))
-    optimizer = torch.optim.Adam(network.parameters(), lr=learning_rate)
-    for _ in range(epochs):
-        for x, y in DataLoader(samples, batch_size=128, shuffle=True):
-            optimizer.zero_grad()
-            nn.functional.huber_loss(network(x), y).backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-            optimizer.step()
-    return network.eval()
-
-
-def plain_predict(network, data, window, rows):
-    with torch.no_grad():
-        return torch.cat([network(x) for x in _windows(data, window, rows).split(256)]).numpy()
-
-
-def _windows(data, window, rows):
-    return torch.stack([torch.from_numpy(data.inputs[row + 1 - window : row + 1]) for row in rows])

@@ -22,3 +22,16 @@ def fastest(*sides, repeats=5, clock=time.process_time):
 def speedup(ours, peer, target, **details):
     """One entry of `results.json`, from the two sides' seconds for the same work."""
     return {"ratio": peer / ours, "target": target, "ours_s": ours, "peer_s": peer, **details}
+
+
+def budget(seconds, allowed, **details):
+    """One entry whose ratio is the time allowed over the time taken."""
+    entry = {"ratio": allowed / seconds, "target": 1, "seconds": seconds, "budget_s": allowed}
+    return entry | details
+
+
+def timed(work, *arguments):
+    """The CPU seconds of one call, and what it gave."""
+    began = time.process_time()
+    found = work(*arguments)
+    return time.process_time() - began, found
