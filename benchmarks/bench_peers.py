@@ -35,8 +35,6 @@ HYPERFLOW_ALONE = {
 
 @contextmanager
 def quiet_and_serial():
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
     with serially(), threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         yield
 
@@ -136,6 +134,8 @@ def deepar_walk(bars, instants, steps):
     from neuralforecast.losses.pytorch import DistributionLoss
     from neuralforecast.models import DeepAR
 
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     spread = DistributionLoss("StudentT", quantiles=SCORED_LEVELS)
     model = DeepAR(
         h=1,

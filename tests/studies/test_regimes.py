@@ -79,7 +79,7 @@ def test_the_detector_is_as_early_as_any_baseline():
         assert rows["detector"].to_list() == ["nextbar", *BASELINES]
         assert rows["false_alarm_rate"].to_numpy() == pytest.approx(0.05, abs=0.001)
         lags = dict(rows["detector", "lag"].iter_rows())
-        # Given ranges, the HMM is as quick: one missed episode would move a lag by 0.2.
+        # Given ranges, the HMM is level with it: which of the two leads changes with the seed.
         assert lags["nextbar"] < lags.pop("gaussian_hmm") + 0.1
         assert lags["nextbar"] == min(lags.values())
 
