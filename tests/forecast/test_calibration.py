@@ -48,7 +48,7 @@ def test_a_point_model_gets_the_distribution_of_its_residuals():
         spread.quantiles[0] - SIGNAL[0], np.quantile(NOISE, LEVELS), atol=0.02
     )
     edges = zip(TAILS, np.quantile(NOISE, TAILS), strict=True)
-    shortfall = [NOISE[(NOISE < edge) == (tail < 0.5)].mean() for tail, edge in edges]
+    shortfall = [NOISE[(edge > NOISE) == (tail < 0.5)].mean() for tail, edge in edges]
     np.testing.assert_allclose(spread.shortfall[0] - SIGNAL[0], shortfall, atol=0.03)
     np.testing.assert_allclose(spread.p_up, stats.norm.cdf(SIGNAL), atol=0.015)
 
@@ -120,6 +120,15 @@ def test_a_network_leans_on_har_as_far_as_its_errors_say(true, share):
     raw = {"har": normal(np.ones(COUNT)), "network": normal(SIZE)}
     calibration = calibrated(true * NOISE, raw, networks=["network"])
     assert share[0] <= calibration.corrections["network"].har_share <= share[1]
+
+
+def test_leaning_on_har_takes_nothing_from_a_true_signal_in_the_median():
+    spread = Distribution(SIGNAL[:, None] + stats.norm.ppf(LEVELS))
+    raw = {"har": normal(np.full(COUNT, 2**0.5)), "network": Prediction(SIGNAL, spread)}
+    calibration = calibrated(SIGNAL + NOISE, raw, networks=["network"])
+    found = finished(calibration, "network", raw)
+    np.testing.assert_allclose(found.median, SIGNAL, rtol=0.02, atol=0.01)
+    assert found.deviation.mean() == pytest.approx(1, abs=0.05)
 
 
 def test_best_widens_the_models_that_cannot_know_of_an_event():

@@ -32,9 +32,9 @@ def audit_books(
 ) -> pl.DataFrame:
     """Make each book's figures again at some origins, with every later row cut away.
 
-    `books` is the `table` that `assess` gave for the other arguments. The later bars, forecasts and positions
-    go, and so do the outcomes of the forecasts that stay. The live entry point is what runs, so
-    this also shows that it is the procedure that was backtested.
+    `books` is the `table` that `assess` gave for the other arguments. The later bars, forecasts
+    and positions go, and so do the outcomes of the forecasts that stay. The live entry point is
+    what runs, so this also shows that it is the procedure that was backtested.
 
     Returns
     -------
