@@ -13,8 +13,8 @@ from nextbar.api.params import over_defaults
 from nextbar.audit.auditor import audit
 from nextbar.audit.record import Record
 from nextbar.core.errors import NextbarError
-from nextbar.data.events import NO_EVENTS
 from nextbar.data.findings import warn_of
+from nextbar.data.panel import NO_EVENTS
 from nextbar.data.quality import all_findings, quality_table
 from nextbar.data.readers.events import source_events
 from nextbar.data.readers.ingest import Ingested
@@ -191,8 +191,7 @@ class Run:
                 families = made.preparation.selection.families
                 explanations = explain(models, made.training, families, settings)
             diagnostics = diagnose(made.panel, self.sections.diagnose)
-        audit = getattr(self, "audit", None)
-        return replace(run, explanations=explanations, diagnostics=diagnostics, audit=audit)
+        return replace(run, explanations=explanations, diagnostics=diagnostics, audit=self.audit)
 
 
 def run(

@@ -29,7 +29,7 @@ MARKS: dict[Tone, str] = {
 }
 RISK_TERMS = (
     "VaR 99% (value at risk) is the loss that should be exceeded 1 time in 100. ES 97.5% (expected "
-    "shortfall) is the mean of the worst 2.5% of outcomes. A change is since the bar before."
+    "shortfall) is the mean of the worst 2.5% of outcomes."
 )
 SAMPLE = "This is the built-in sample. Put your own price files in data/raw/ and run again."
 _SCORE_TERMS = (
@@ -52,6 +52,14 @@ def first_screen(run: Artifacts, horizon: Horizon) -> list[Answer]:
             audited(run.audit),
         ]
     )
+
+
+def worse_than(answers: list[Answer], here: list[Answer]) -> list[Answer]:
+    """Another horizon's alarming `answers` that those of the horizon in view would hide."""
+    ranks = {answer.topic: WORST_FIRST.index(answer.tone) for answer in here}
+    return [
+        one for one in answers if one.alarming and WORST_FIRST.index(one.tone) < ranks[one.topic]
+    ]
 
 
 def _worst_first(answers: list[Answer]) -> list[Answer]:
@@ -149,8 +157,8 @@ def _aligned(table: Table) -> Iterator[str]:
 
 
 def _wrapped(text: str, mark: str) -> list[str]:
-    indents = {"initial_indent": mark, "subsequent_indent": " " * len(mark)}
-    return textwrap.wrap(_one_line(text), _WIDTH, break_on_hyphens=False, **indents)
+    wrapper = textwrap.TextWrapper(_WIDTH, mark, " " * len(mark), break_on_hyphens=False)
+    return wrapper.wrap(_one_line(text))
 
 
 def _one_line(text: str) -> str:

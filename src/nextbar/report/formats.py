@@ -30,7 +30,7 @@ def significant(value: float) -> str:
 
 def share(value: float | None) -> str:
     """In percent, and finer for the moves of minute bars."""
-    return number(value, ".3%" if value and abs(value) < 0.002 else ".2%")
+    return number(value, ".3%" if value and abs(value) < 0.001 else ".2%")
 
 
 def money(value: float) -> str:
@@ -78,6 +78,11 @@ def duration(span: timedelta) -> str:
 def ahead(horizon: int | str) -> str:
     """`1 bar`, `5 bars` or `24h`."""
     return horizon if isinstance(horizon, str) else counted(horizon, "bar")
+
+
+def book_name(name: str) -> str:
+    """For a sentence: positions that name no book are in one called `book`."""
+    return "the book" if name == "book" else name
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:
