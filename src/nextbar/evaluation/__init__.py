@@ -1,1 +1,1 @@
-"""Scores, tests, risk, regimes, the backtest and explanations."""
+"""Scores, tests, risk, the backtest and explanations."""
