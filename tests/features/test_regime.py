@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextbar.evaluation.regimes import simulate
 from nextbar.features import regime
 from nextbar.features.family import Given
+from studies.regimes import simulate
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -11,9 +11,9 @@ from nextbar.core.settings import Section
 from nextbar.data.panel import by_asset
 from nextbar.data.returns import Floats
 from nextbar.evaluation.origins import Flags
-from nextbar.evaluation.regime_baselines import BASELINES
 from nextbar.features import regime as family
 from nextbar.features.family import Given
+from studies.regime_baselines import BASELINES
 
 # HyperFlow section 3.7.2: realised volatility over 30 bars, 1.5 standard deviations above its
 # historical mean, for at least 5 bars.
@@ -60,7 +60,7 @@ def score_regimes(
     settings: RegimeSettings,
     detector: family.Settings | None = None,
 ) -> pl.DataFrame:
-    """One row for each truth and detector; docs/evaluation.md explains the columns.
+    """One row for each truth and detector; docs/replication.md explains the columns.
 
     `regime` holds the family's columns for the panel's rows, and `detector` the settings that
     made them, which the simulated series are given too.
