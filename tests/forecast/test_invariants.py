@@ -55,7 +55,7 @@ BARS = pl.concat([small_panel(), market(250, 3, weekdays(700)[-250:], asset="NEW
 EVENTS = calendar(weekdays(720)[15::21], "A")
 KEYS = ["model", "horizon", "asset", "time"]
 # All but what later bars fill in.
-MADE = [*KEYS, "trained_through", "close", "event", "new_listing", *VALUES]
+MADE = [*KEYS, "trained_through", "close", "event", "event_share", "new_listing", *VALUES]
 
 
 def fit(bars, recipe=RECIPE):

@@ -62,7 +62,7 @@ def test_the_outputs_keep_their_contracts(workspace):
     assert pl.read_parquet(workspace / "reports/forecasts.parquet").columns == [
         *("model", "asset", "horizon", "time", "target_time", "trained_through", "split", "close"),
         *("actual", "forecast", "p_up", "volatility", *QUANTILE_COLUMNS, "es0.01", "es0.025"),
-        *("es0.05", "es0.95", "es0.975", "es0.99", "event", "new_listing"),
+        *("es0.05", "es0.95", "es0.975", "es0.99", "event", "event_share", "new_listing"),
     ]
     metrics = json.loads((workspace / "reports/metrics.json").read_text())
     assert {"naive", "garch", "hyperflow_tuned", "ridge", "least_squares", "best"} <= set(metrics)

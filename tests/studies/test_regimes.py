@@ -72,16 +72,13 @@ def test_baselines_are_filtered_and_see_turbulence(name):
     assert regimes.alarm_at(full[800:], turbulent, 0.05)[turbulent].mean() > 0.3
 
 
-def test_the_detector_is_as_early_as_any_baseline():
+def test_no_baseline_is_earlier_on_simulated_bars():
     table = score([asset("a", 4000, 1000)], seed=7)
     assert table["truth"].n_unique() == 3
     for rows in table.filter(pl.col("detector") != "nextbar_state").partition_by("truth"):
         assert rows["detector"].to_list() == ["nextbar", *BASELINES]
         assert rows["false_alarm_rate"].to_numpy() == pytest.approx(0.05, abs=0.001)
-        lags = dict(rows["detector", "lag"].iter_rows())
-        # Given ranges, the HMM is level with it: which of the two leads changes with the seed.
-        assert lags["nextbar"] < lags.pop("gaussian_hmm") + 0.1
-        assert lags["nextbar"] == min(lags.values())
+        assert rows["lag"][0] == rows["lag"].min()
 
 
 def test_assets_are_bounded_and_unusable_ones_skipped():

@@ -29,7 +29,11 @@ _RISK_LEVEL = 0.05
 def origin_facts(panel: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
     """What the table needs of each bar beyond what the models read."""
     new = np.concatenate([np.arange(len(bars)) < NEW_LISTING_BARS for bars in by_asset(panel)])
-    shown = [labels[name] for name in labels.columns if name.endswith(("/part", "/event", "/event_share"))]
+    shown = [
+        labels[name]
+        for name in labels.columns
+        if name.endswith(("/part", "/event", "/event_share"))
+    ]
     return pl.DataFrame([panel["tick"], panel["retracted"], pl.Series("new_listing", new), *shown])
 
 
