@@ -19,6 +19,7 @@ class Settings(HeadSettings):
 
     epochs: int = Field(30, ge=1)
     patience: int = Field(4, ge=1)
+    least_passes: float = Field(3, ge=0)
     batch_size: int = Field(512, ge=8)
     learning_rate: float = Field(0.004, gt=0)
     weight_decay: float = Field(0.0003, ge=0)

@@ -17,7 +17,8 @@ MIN_DEVIATION = 1e-3  # HyperFlow eq. 41
 _WORST = 12.0  # nats
 _T_DEVIATION = (5 / 3) ** 0.5  # of `har`'s Student-t, in its scales
 _OWN_SHARE = 0.2  # A component's own outputs count for less: there is little signal in the shape.
-_FARTHEST_MEAN = 4.0
+# How far a component's logit, mean and log deviation may move, and all the means together.
+_OWN_LIMITS, _FARTHEST_MEAN = (2.0, 0.5, 0.3), 4.0
 
 
 class MixtureHead(nn.Module):
@@ -35,7 +36,8 @@ class MixtureHead(nn.Module):
         shape = torch.cat([-12 * (place - 0.4) ** 2, 0 * place, log_deviation])
         self.shape = nn.Parameter(shape.repeat(horizons))
         shared = torch.eye(3).repeat_interleave(count, dim=1)[1:]
-        limits = torch.tensor([1.0] * 3 * count + [_FARTHEST_MEAN, math.log(settings.bound or 1)])
+        own = [limit / _OWN_SHARE for limit in _OWN_LIMITS for _ in range(count)]
+        limits = torch.tensor([*own, _FARTHEST_MEAN, math.log(settings.bound or 1)])
         self.spread: Tensor
         self.limits: Tensor
         self.register_buffer(
@@ -102,5 +104,5 @@ def loss_weights(data: Dataset, part: str) -> np.ndarray:
     weights = np.zeros((len(data), data.horizons), dtype=np.float32)
     for k, one in enumerate(data.each()):
         if len(rows := one.rows(part)):
-            weights[rows, k] = one.bars["horizon"].to_numpy()[rows].mean() ** -0.5
+            weights[rows, k] = one.bars["horizon"].to_numpy()[rows].mean() ** -1.0
     return weights

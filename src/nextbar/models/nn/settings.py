@@ -14,6 +14,9 @@ Optimizer = Literal[
 class TrainingSettings(ModelSettings):
     epochs: int = Field(20, ge=1)
     patience: int = Field(3, ge=1)
+    # Where an epoch covers part of the rows, a fit takes this many passes over them, or half of its
+    # epochs, before it may stop. A crisis among the validation rows favours the first epochs.
+    least_passes: float = Field(0, ge=0)
     batch_size: int = Field(128, ge=8)
     learning_rate: float = Field(0.003, gt=0)
     weight_decay: float = Field(0, ge=0)

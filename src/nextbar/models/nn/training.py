@@ -29,6 +29,8 @@ _REFIT_EPOCHS, _REFIT_RATE = 0.3, 0.5
 class Task(Protocol):
     """What a network is trained on."""
 
+    training: np.ndarray  # the rows
+
     def batches(self, rng: np.random.Generator) -> Sequence[Any]:
         """One epoch's batches."""
 
@@ -120,6 +122,8 @@ def train(
         averaged, current = list(average.parameters()), list(network.parameters())
         curve: list[tuple[int, float, float | None]] = []
         best, best_epoch, best_weights = math.inf, 0, {}
+        a_pass = len(task.training) / settings.windows_per_epoch  # in epochs
+        least = min(settings.least_passes * a_pass, settings.epochs // 2) if a_pass > 1 else 0
 
         for epoch in track(range(1, settings.epochs + 1), "epoch", settings.epochs):
             batches, losses = task.batches(rng), []
@@ -140,7 +144,7 @@ def train(
             curve.append((epoch, training, validation))
             if validation is not None:
                 remark(f"loss {training:.4f}, on validation rows {validation:.4f}")
-            if validation is None or validation < best:
+            if validation is None or validation < best or epoch <= least:
                 best_epoch, best_weights = epoch, copy.deepcopy(average.state_dict())
                 best = best if validation is None else validation
             if epoch - best_epoch >= settings.patience or (
