@@ -4,8 +4,9 @@ import fastexcel
 import pytest
 
 from nextbar.core.errors import NextbarError
+from nextbar.data.findings import Finding
 from nextbar.portfolio.assess import assess, assess_live
-from nextbar.portfolio.figures import Finding, findings_table
+from nextbar.portfolio.figures import findings_table
 from nextbar.portfolio.workbook import write_workbook
 from tests.portfolio.synthetic import forecasts_of, multivariate_t, panel_of, positions_of
 

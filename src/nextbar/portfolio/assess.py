@@ -9,6 +9,7 @@ import polars.selectors as cs
 from threadpoolctl import threadpool_limits
 
 from nextbar.core.errors import NextbarError
+from nextbar.data.findings import Finding
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.portfolio.backtest import backtest, exceptions
 from nextbar.portfolio.figures import (
@@ -16,7 +17,6 @@ from nextbar.portfolio.figures import (
     FIGURES,
     RISKS,
     TIME,
-    Finding,
     findings_table,
     instant,
 )

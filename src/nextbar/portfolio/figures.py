@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from nextbar.data.findings import SCHEMA, Finding
 from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SHORTFALL_COLUMNS, TAILS
 from nextbar.data.returns import Floats
 
@@ -44,17 +44,8 @@ class Marginals:
     apart: Floats | float = 0.0
 
 
-class Finding(NamedTuple):
-    asset: str | None
-    time: datetime | None
-    kind: str
-    action: str
-    remedy: str = ""
-
-
 def findings_table(findings: list[Finding]) -> pl.DataFrame:
-    schema = pl.Schema({name: TIME if name == "time" else pl.String for name in Finding._fields})
-    return pl.DataFrame(list(dict.fromkeys(findings)), schema=schema, orient="row")
+    return pl.DataFrame(list(dict.fromkeys(findings)), schema=SCHEMA, orient="row")
 
 
 def instant(microseconds: int | np.integer) -> datetime:

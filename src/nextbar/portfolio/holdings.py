@@ -9,9 +9,10 @@ import polars as pl
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import suggest
 from nextbar.data.calendar import Ints
+from nextbar.data.findings import Finding
 from nextbar.data.returns import Floats
 from nextbar.portfolio.currency import HUNDREDTHS, quoted_in, route
-from nextbar.portfolio.figures import Finding, instant, written
+from nextbar.portfolio.figures import instant, written
 from nextbar.portfolio.market import NEVER, Leg, Series, ticks
 
 # `factor` holds dividends too, and they leave the number of shares as it is. A dividend only

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from nextbar.data.calendar import DAY, Ints
+from nextbar.data.findings import Finding
 from nextbar.data.returns import Floats
 from nextbar.evaluation.settings import Periods
-from nextbar.portfolio.figures import Finding, instant
+from nextbar.portfolio.figures import instant
 from nextbar.portfolio.holdings import Book
 from nextbar.portfolio.market import Series
 

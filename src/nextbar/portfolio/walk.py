@@ -8,10 +8,11 @@ import polars as pl
 
 from nextbar.core.errors import NextbarError
 from nextbar.data.calendar import DAY, Ints, weekday
+from nextbar.data.findings import Finding
 from nextbar.data.returns import Floats
 from nextbar.portfolio import rivals
 from nextbar.portfolio.dependence import FEWEST_ROWS, WINDOW, Joint, completed, join
-from nextbar.portfolio.figures import FIGURES, TIME, Finding, instant, losses, written
+from nextbar.portfolio.figures import FIGURES, TIME, instant, losses, written
 from nextbar.portfolio.holdings import Book
 from nextbar.portfolio.market import (
     NEVER,

@@ -11,8 +11,9 @@ import xlsxwriter
 
 from nextbar.core.errors import NextbarError
 from nextbar.core.storage import replacing
+from nextbar.data.findings import Finding
 from nextbar.portfolio.assess import Books
-from nextbar.portfolio.figures import CONFIDENCES, RISKS, Finding, written
+from nextbar.portfolio.figures import CONFIDENCES, RISKS, written
 
 FORECASTS_SHEET = "Forecasts"
 _LEVELS = {name: f"{100 - 100 * tail:g}%" for name, tail in CONFIDENCES.items()}

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from nextbar.data.findings import Finding
 from nextbar.data.readers import conventions
-from nextbar.data.readers.errors import FileFault, NoRows, quoted
-from nextbar.data.readers.findings import Finding, setting
+from nextbar.data.readers.errors import FileFault, NoRows, quoted, setting
 from nextbar.data.readers.layout import Layout
 from nextbar.data.readers.names import fold, known_roles, plain_name
 from nextbar.data.readers.numbers import MISSING, parse_numbers

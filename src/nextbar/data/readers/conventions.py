@@ -5,8 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
-from nextbar.data.readers.errors import FileFault, quoted
-from nextbar.data.readers.findings import Finding, setting
+from nextbar.data.findings import Finding
+from nextbar.data.readers.errors import FileFault, quoted, setting
 
 RETURN_NAME = re.compile(
     r"(?i)(?<![a-z])(log)?(rets?|retx|chg|change)(?![a-z])|return|rendite|rendement|涨跌幅|收益率"

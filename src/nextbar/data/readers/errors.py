@@ -1,6 +1,11 @@
 """A fault in a file, raised where its name is not known."""
 
+import json
+
 from nextbar.core.errors import NextbarError
+
+# Tickers that YAML would read as true, false or null.
+_YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 
 class FileFault(Exception):
@@ -31,3 +36,10 @@ def quoted(value: object) -> str:
     """A cell as a message shows it: escaped, and short however long the cell is."""
     text = str(value)
     return repr(text if len(text) <= 40 else text[:40] + "…")
+
+
+def setting(column: str, role: str) -> str:
+    """The line for `params.yaml` that gives a column its role."""
+    plain = column.isidentifier() and column.lower() not in _YAML_WORDS
+    key = column if plain else json.dumps(column[:80], ensure_ascii=False)
+    return f"ingest.columns: {{{key}: {role}}}"

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
+from nextbar.data.findings import SCHEMA, Finding
 from nextbar.data.readers.bars import read_bars
 from nextbar.data.readers.errors import FileFault, NoRows
-from nextbar.data.readers.findings import FINDINGS, Finding
 from nextbar.data.readers.frames import frame_table
 from nextbar.data.readers.layout import Layout, find_layout
 from nextbar.data.readers.merge import Piece, merge
@@ -42,7 +42,7 @@ class Ingested:
 
     bars: pl.DataFrame
     sources: pl.DataFrame
-    findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
+    findings: pl.DataFrame = field(default_factory=SCHEMA.to_frame)
 
 
 @dataclass(frozen=True)
@@ -137,9 +137,7 @@ def read_origins(
     return Ingested(
         _stacked(frames, labels, inputs),
         pl.DataFrame(sources, schema=_SOURCES, orient="row"),
-        pl.DataFrame(named, schema=FINDINGS, orient="row").sort(
-            "asset", "time", maintain_order=True
-        ),
+        pl.DataFrame(named, schema=SCHEMA, orient="row").sort("asset", "time", maintain_order=True),
     )
 
 

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 
 from nextbar.data.readers.conventions import RETURN_NAME
-from nextbar.data.readers.errors import FileFault, quoted
-from nextbar.data.readers.findings import setting
+from nextbar.data.readers.errors import FileFault, quoted, setting
 from nextbar.data.readers.header import Column, Head, Header, find_header
 from nextbar.data.readers.names import DECORATED, fold, known_roles
 from nextbar.data.readers.numbers import MISSING, is_number

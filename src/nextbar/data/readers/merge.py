@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
+from nextbar.data.findings import Finding
 from nextbar.data.readers.conventions import compounded
-from nextbar.data.readers.findings import Finding
 from nextbar.data.readers.times import DAY, micros
 
 # Formats round the same number differently in its last digits.

@@ -7,6 +7,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
+from nextbar.data.findings import Finding
 from nextbar.data.readers.dates import (
     CLOCK,
     is_written_date,
@@ -15,7 +16,6 @@ from nextbar.data.readers.dates import (
     utc_offsets,
 )
 from nextbar.data.readers.errors import FileFault
-from nextbar.data.readers.findings import Finding
 
 TIME = pl.Datetime("us")
 _HOUR = 3600 * 10**6
