@@ -7,7 +7,7 @@ from nextbar.core.progress import log
 from nextbar.core.storage import read_json
 from nextbar.core.tables import read_csv
 from nextbar.data import sample
-from nextbar.data.findings import SCHEMA, in_words
+from nextbar.data.findings import SCHEMA, in_lines
 from nextbar.data.readers.settings import IngestSettings
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.portfolio.assess import assess
@@ -34,5 +34,5 @@ def main() -> None:
     findings = read_csv(files.FINDINGS).cast(pl.String)
     findings = findings.with_columns(pl.col("time").str.to_datetime("%F %T%.f")).cast(SCHEMA)
     write_workbook(files.WORKBOOK, books, findings)
-    for row in books.findings.head(8).iter_rows():
-        log.info("%s", in_words(*row))
+    for line in in_lines(books.findings):
+        log.info("%s", line)

@@ -9,6 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
+import nextbar
 from nextbar.cli import app
 from nextbar.core.errors import NextbarError
 from nextbar.core.tables import read_csv
@@ -201,3 +202,11 @@ def test_it_works_in_a_released_workspace():
     then = then.unique("asset", keep="last", maintain_order=True)
     assert ((now["q0.01"] - then["q0.01"]).abs() < 0.01 * (then["q0.995"] - then["q0.005"])).all()
     assert "from bar" in predict(files.RAW / "equity/A.csv")  # with the workspace's context series
+
+
+def test_a_position_that_is_not_yet_counted_needs_a_look(run, prices):
+    files.POSITIONS_FILE.write_text("asset,value,date\nAAA,10,\nAAA,1000000,2040-01-20\n")
+    assert "not yet counted" in predict("--strict", status=3)
+    today = nextbar.outlook(run.forecaster, prices, positions=files.POSITIONS_FILE)
+    with pytest.warns(UserWarning, match="not yet counted"):
+        assert today.books.today["net"].to_list() == [10, 10]

@@ -157,3 +157,13 @@ def test_dated_rows_are_held_from_then():
 def test_a_book_that_holds_nothing_is_stated(row):
     books = assessed(row, columns=("asset", "value", "date"))
     assert books.today.is_empty() and "empty book" in books.findings["kind"]
+
+
+@pytest.mark.parametrize(
+    ("name", "currency", "doubted"),
+    [("VOD.L", None, True), ("VOD.L", "USD", False), ("BRK.B", None, False), ("V.US", None, False)],
+)
+def test_a_listing_abroad_is_not_priced_in_the_books_currency_in_silence(name, currency, doubted):
+    panel, columns = bars(name, SHOCKS[:, 0]), ("asset", "quantity", "currency")
+    books = assessed((name, 10, currency), columns=columns, panel=panel)
+    assert books.doubts["kind"].to_list() == ["assumed currency"] * doubted

@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 from markdown_it import MarkdownIt
 
+from nextbar.data.findings import Finding
+from nextbar.portfolio.figures import findings_table
 from nextbar.report import glossary, morning
 from nextbar.report.backtest import asset_tests, backtest
 from nextbar.report.brief import MARKS, Brief, brief, first_screen
@@ -96,6 +98,14 @@ def test_a_doubt_needs_a_decision_until_it_is_old(run):
     later = replace(run, findings=earlier)
     assert "None needs a decision." in morning.data_findings(later).details[-1]
     assert data_tables(later)["findings"].rows[0][2] == "doubt"
+
+
+@pytest.mark.parametrize(("kind", "tone"), [("future position", "bad"), ("empty book", "warn")])
+def test_holdings_that_are_not_in_the_figures_reach_the_summary(run, kind, tone):
+    found = findings_table([Finding("A", None, kind, "Core: it is not counted", "mend it")])
+    run = replace(run, findings=run.findings.clear(), books=replace(run.books, findings=found))
+    assert morning.data_findings(run).tone == tone
+    assert "Core: it is not counted" in brief(run).markdown("")
 
 
 def test_a_book_breached_on_the_newest_bar_calls_for_action(run):

@@ -39,7 +39,8 @@ class Outlook:
     forecasts
         The chosen model's, as `Forecaster.predict` gives them.
     books
-        The risk of the positions in money, from `best`. It has no backtest.
+        The risk of the positions in money, from `best`. It has no backtest, and its own
+        `findings` and `doubts`.
     findings
         What is doubted, was changed or was left out in the latest prices, the worst first.
     doubts
@@ -84,7 +85,9 @@ class Outlook:
             assets, currency = best["asset"].unique().sort().to_list(), self.settings[0].currency
             books = gather_books(self.positions, assets, currency)
             held = {leg.asset for book in books for leg in book.legs}
-        return assess_live(self.positions, best, self._panel(held), *self.settings)
+        found = assess_live(self.positions, best, self._panel(held), *self.settings)
+        found.warn()
+        return found
 
     def write(self, path: str | Path) -> None:
         """Write `forecasts` as `.csv` or `.parquet`, or everything as an `.xlsx` workbook.

@@ -82,11 +82,14 @@ def warn_of(findings: pl.DataFrame, panel: pl.DataFrame) -> None:
         warnings.warn("\n".join(lines), stacklevel=3)
 
 
-def pressing_lines(findings: pl.DataFrame, panel: pl.DataFrame, most: int = 8) -> list[str]:
+def pressing_lines(findings: pl.DataFrame, panel: pl.DataFrame) -> list[str]:
     """The `pressing` findings on these bars, for a terminal."""
-    found = pressing(findings, newest_times(panel))
-    lines = [in_words(*row) for row in found.head(most).iter_rows()]
-    return lines + [f"And {len(found) - most:,} more findings."] * (len(found) > most)
+    return in_lines(pressing(findings, newest_times(panel)))
+
+
+def in_lines(findings: pl.DataFrame, most: int = 8) -> list[str]:
+    lines = [in_words(*row) for row in findings.head(most).iter_rows()]
+    return lines + [f"And {len(findings) - most:,} more findings."] * (len(findings) > most)
 
 
 def in_words(asset: str | None, time: datetime | None, kind: str, action: str, remedy: str) -> str:

@@ -1,5 +1,6 @@
 """The entry points: from positions, forecasts and prices to every table about the books."""
 
+import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import polars.selectors as cs
 from threadpoolctl import threadpool_limits
 
 from nextbar.core.errors import NextbarError
-from nextbar.data.findings import Finding
+from nextbar.data.findings import Finding, in_lines
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.portfolio.backtest import backtest, exceptions
 from nextbar.portfolio.figures import (
@@ -17,6 +18,7 @@ from nextbar.portfolio.figures import (
     FIGURES,
     RISKS,
     TIME,
+    UNSETTLED,
     findings_table,
     instant,
 )
@@ -79,7 +81,7 @@ class Books:
     assets
         Each asset's newest forecast, with the risk of a long position as a share of its value.
     findings
-        What was stale, doubtful, assumed or left out.
+        What was stale, doubtful, assumed or left out, the worst first.
     """
 
     currency: str
@@ -91,6 +93,16 @@ class Books:
     exceptions: pl.DataFrame
     assets: pl.DataFrame
     findings: pl.DataFrame
+
+    @property
+    def doubts(self) -> pl.DataFrame:
+        """The findings that someone should look at before today's figures are used."""
+        return self.findings.filter(pl.col("kind").is_in(UNSETTLED))
+
+    def warn(self) -> None:
+        """Tell a caller from Python of the `doubts`."""
+        if len(self.doubts):
+            warnings.warn("\n".join(in_lines(self.doubts)), stacklevel=2)
 
 
 def assess(

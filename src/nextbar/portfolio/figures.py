@@ -27,6 +27,9 @@ RISKS = {
     for name, tail in CONFIDENCES.items()
 }
 TIME = pl.Datetime("us")
+# The findings by which today's figures may not be those of what is really held, worst first.
+UNSETTLED = ("future position", "assumed currency", "stale price")
+_WORST_FIRST = (*UNSETTLED, "empty book", "doubtful price", "position carried", "late price")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,10 @@ class Marginals:
 
 
 def findings_table(findings: list[Finding]) -> pl.DataFrame:
-    return pl.DataFrame(list(dict.fromkeys(findings)), schema=SCHEMA, orient="row")
+    """The worst first, as a terminal shows only a few."""
+    ranks = {kind: rank for rank, kind in enumerate(_WORST_FIRST)}
+    rows = sorted(dict.fromkeys(findings), key=lambda one: ranks.get(one.kind, len(ranks)))
+    return pl.DataFrame(rows, schema=SCHEMA, orient="row")
 
 
 def instant(microseconds: int | np.integer) -> datetime:

@@ -1,5 +1,6 @@
 """What each book holds at each time, as exposures to assets and exchange rates."""
 
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -19,6 +20,8 @@ from nextbar.portfolio.market import NEVER, Leg, Series, ticks
 # raises it, and seldom by as much as the smallest usual split, six for five.
 _SPLIT, _REVERSE_SPLIT, _LARGE_DIVIDEND = 1.19, 0.95, 1.045
 _WITH_DIVIDEND = 0.02  # How far a dividend on the same day may move a split from a plain ratio.
+# As in VOD.L or SAP.DE. BRK.B is a class of shares, and AAPL.US is Stooq's.
+_EXCHANGE = re.compile(r"\.(?!([ABC]|US)$)[A-Z]{1,3}$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Position:
     """One asset in one currency. Each `value` and `quantity` is held from its `since` to the next.
 
     `legs` are the asset and then its exchange rates. `unit` is 0.01 for prices in pence.
+    `assumed` is whether a quantity came with no currency, so that the book's stands in.
     """
 
     asset: str
@@ -35,6 +39,7 @@ class Position:
     since: Ints
     value: Floats
     quantity: Floats
+    assumed: bool
 
     def amounts(self, series: Series, time: Ints) -> tuple[Floats, Floats]:
         """The fixed value, and the number of shares, at each time."""
@@ -85,10 +90,13 @@ def gather_books(positions: pl.DataFrame, assets: list[str], currency: str) -> l
     """The books of `read_positions`' table, with names and rates found among `assets`."""
     names = matched(positions["asset"].unique(maintain_order=True).to_list(), assets)
     lots: dict[str, dict[tuple[str, str], dict[int, Floats]]] = {}
+    assumed = set()
     rows = positions.select("portfolio", "asset", "currency", "value", "quantity").iter_rows()
     for (book, typed, money, *amount), since in zip(rows, ticks(positions["date"]), strict=True):
         asset = names[typed]
-        money = money or (amount[1] is not None and quoted_in(asset)) or currency
+        if not money and amount[1] is not None and not (money := quoted_in(asset)):
+            assumed.add((book, asset, currency))
+        money = money or currency
         dated = lots.setdefault(book, {}).setdefault((asset, money), {})
         dated[since] = dated.get(since, 0) + np.array([part or 0.0 for part in amount])
 
@@ -101,7 +109,10 @@ def gather_books(positions: pl.DataFrame, assets: list[str], currency: str) -> l
             dates = sorted(dated)
             value, quantity = np.array([dated[since] for since in dates]).T
             own, unit = (Leg(asset), *routes[money]), 0.01 if money in HUNDREDTHS else 1.0
-            made.append(Position(asset, money, own, unit, np.array(dates), value, quantity))
+            amounts = np.array(dates), value, quantity
+            made.append(
+                Position(asset, money, own, unit, *amounts, (name, asset, money) in assumed)
+            )
         legs = {leg: k for k, leg in enumerate(sorted({leg for p in made for leg in p.legs}))}
         books.append(Book(name, made, list(legs), [[legs[leg] for leg in p.legs] for p in made]))
     return books
@@ -168,6 +179,13 @@ def holding_findings(book: Book, series: dict[str, Series], now: int) -> list[Fi
         row = np.searchsorted(position.since, now, side="right") - 1
         if row < 0 or not (position.value[row] or position.quantity[row]):
             continue
+        if position.assumed and position.quantity[row] and _EXCHANGE.search(asset):
+            action = (
+                f"{book.name}: its price is taken to be in {position.currency}, though its name "
+                "ends in an exchange's code"
+            )
+            remedy = "state its currency in a column `currency`, with GBp for pence"
+            findings.append(Finding(asset, None, "assumed currency", action, remedy))
         if -NEVER < (since := position.since[row]) < newest:
             action = f"{book.name}: still held, though not listed on {written(instant(newest))}"
             remedy = "if it was sold, add a row with 0"

@@ -51,6 +51,7 @@ def predict(
             events=given.events,
             model=model,
         )
+        books = today.books
     if record and positions:
         _refuse_what_if(today, positions)
 
@@ -62,9 +63,8 @@ def predict(
     )
     if paths and not positions and (own := positions_file()):
         _say([f"With named files, the books need --positions {own}."])
-    screen.show_books(today.books)
-    stale = today.books.findings.filter(kind="stale price")
-    _say(_lines(today.books.findings, stale))
+    screen.show_books(books)
+    _say(_lines(books.findings, books.doubts))
     reviewed = today.review(files.JOURNAL)
     screen.show_breaches(reviewed)
 
@@ -73,7 +73,7 @@ def predict(
     if record:  # Last, so that a breach stays new until it has been told.
         print(f"{files.JOURNAL} has {counted(today.record(files.JOURNAL), 'new forecast')}.")
     breached = set(reviewed.filter("new")["kind"])
-    if len(today.doubts) or len(stale) or unmatched or "book" in breached:
+    if len(today.doubts) or len(books.doubts) or unmatched or "book" in breached:
         return NEEDS_A_LOOK
     return ASSET_BREACHED if breached else 0
 

@@ -8,15 +8,20 @@ from typing import Any
 import polars as pl
 
 from nextbar.core.settings import parse_duration
-from nextbar.data.findings import pressing
+from nextbar.data.findings import NEEDS_DECISION, pressing
 from nextbar.data.horizon import Horizon
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.forecast.calibration import BEST
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.portfolio.assess import Books
+from nextbar.portfolio.figures import UNSETTLED
 from nextbar.portfolio.settings import PortfolioSettings
 
 Row = dict[str, Any]
+
+# A stale price is told with the age of the data.
+_OF_POSITIONS = tuple(kind for kind in UNSETTLED if kind != "stale price")
+DECISIONS = (*_OF_POSITIONS, *NEEDS_DECISION)
 
 _QUOTED = (
     *("time", "target_time", "split", "close", "forecast", "p_up", "volatility", "event"),
@@ -93,7 +98,14 @@ class Artifacts:
     @cached_property
     def pressing(self) -> pl.DataFrame:
         """The findings that bear on a live forecast, worst first."""
-        return pressing(self.findings, self.newest_bars)
+        kind, own = pl.col("kind"), self.books.findings
+        parts = (
+            own.filter(kind.is_in(_OF_POSITIONS)),
+            pressing(self.findings, self.newest_bars),
+            own.filter(kind == "empty book"),
+        )
+        every = pl.concat(parts, how="vertical_relaxed")
+        return every.sort(~kind.is_in(DECISIONS), maintain_order=True)
 
     def rows(self, name: str, horizon: Horizon, model: str | None = BEST) -> list[Row]:
         """Those of one of evaluation's tables, for one model or for all."""

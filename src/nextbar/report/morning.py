@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import polars as pl
 
-from nextbar.data.findings import NEEDS_DECISION, in_words
+from nextbar.data.findings import in_words
 from nextbar.data.horizon import Horizon
-from nextbar.report.artifacts import Artifacts, Row, at
+from nextbar.report.artifacts import DECISIONS, Artifacts, Row, at
 from nextbar.report.formats import (
     agreeing,
     ahead,
@@ -28,9 +28,9 @@ _OLD_WEIGHTS = timedelta(days=380)
 
 def data_findings(run: Artifacts) -> Answer:
     found = run.pressing.rows()
-    decisions = sum(kind in NEEDS_DECISION for _, _, kind, *_ in found)
+    decisions = sum(kind in DECISIONS for _, _, kind, *_ in found)
     details = [
-        in_words(asset, time, kind, action, remedy if kind in NEEDS_DECISION else "")
+        in_words(asset, time, kind, action, remedy if kind in DECISIONS else "")
         for asset, time, kind, action, remedy in found[:_TOLD_IN_FULL]
     ]
     if rest := found[_TOLD_IN_FULL:]:
