@@ -1,6 +1,7 @@
 import zipfile
 
 import fastexcel
+import polars as pl
 import pytest
 
 from nextbar.core.errors import NextbarError
@@ -48,6 +49,15 @@ def test_without_positions_or_a_backtest(tmp_path):
     assert read["Assets"]["VaR 99%"].to_list() == pytest.approx([0.02573] * 2, rel=1e-3)
     write_workbook(path, assess_live(HELD, FORECASTS, PANEL))
     assert {"Books", "Contributions"} <= (names := set(sheets(path))) and "Tests" not in names
+
+
+def test_an_assets_event_and_short_history_stand_beside_its_risk(tmp_path):
+    marked = pl.col("asset") == "A0"
+    rows = FORECASTS.with_columns(
+        event=pl.when(marked).then(pl.lit("earnings")), new_listing=marked
+    )
+    write_workbook(path := tmp_path / "risk.xlsx", assess(None, rows, PANEL))
+    assert sheets(path)["Assets"]["Note"].to_list() == ["event: earnings; newly listed", None]
 
 
 def test_a_path_that_cannot_be_written_is_a_clear_error(tmp_path):

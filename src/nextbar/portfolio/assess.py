@@ -242,6 +242,7 @@ def _asset_risk(forecasts: pl.LazyFrame) -> pl.DataFrame:
         "horizon",
         pl.col(*_TIMES, "trained_through").cast(TIME),
         "close",
+        cs.by_name("event", "new_listing", require_all=False),
         *(((close - pl.col(column)) / close.abs()).alias(name) for name, column in RISKS.items()),
         *FIGURES,
     ).collect()

@@ -163,10 +163,10 @@ def _sheets(books: Books, findings: pl.DataFrame | None) -> list[_Sheet]:
         _Sheet(
             "Assets",
             "The risk of a long position in each asset, as a share of its value.",
-            books.assets,
+            _with_notes(books.assets),
             {"asset": ("Asset", _TEXT), "horizon": _BOOK["horizon"], **dates}
             | {"close": ("Price", _PRICE), **_risks(kind="0.00%")}
-            | {"trained_through": ("Model trained through", _TIME)},
+            | {"trained_through": ("Model trained through", _TIME), "note": ("Note", _TEXT)},
         ),
         _Sheet(
             "Findings",
@@ -183,6 +183,16 @@ def _sheets(books: Books, findings: pl.DataFrame | None) -> list[_Sheet]:
             {"item": ("Item", _TEXT), "text": ("Description", _TEXT)},
         ),
     ]
+
+
+def _with_notes(assets: pl.DataFrame) -> pl.DataFrame:
+    notes = {
+        "event": pl.format("event: {}", "event"),
+        "new_listing": pl.when("new_listing").then(pl.lit("newly listed")),
+    }
+    given = (note for name, note in notes.items() if name in assets.columns)
+    joined = pl.concat_str(pl.lit(None, pl.String), *given, separator="; ", ignore_nulls=True)
+    return assets.with_columns(note=joined.replace("", None))
 
 
 def _forecast_sheets(forecasts: pl.DataFrame | None) -> list[_Sheet]:
