@@ -45,7 +45,19 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(desk, server, daily, mo
     assert desk.files() == before
 
 
-def test_a_damaged_snapshot_is_replaced(desk, server, daily):
+def test_a_snapshot_that_cannot_be_read_is_kept(desk, server, daily):
+    server.replies = [daily({7: 11})]
+    desk.fetch(IBM)
+    (name,) = desk.files()
+    (desk.folder / name).write_text(
+        text := "date,close\n2020-01-02,9\n2020-13-45,10\n2020-01-06,9\n"
+    )
+    (outcome,) = desk.fetch(IBM)
+    assert not outcome.ok and "cannot be read" in outcome.message
+    assert (desk.folder / name).read_text() == text
+
+
+def test_an_empty_snapshot_is_replaced(desk, server, daily):
     server.replies = [daily({7: 11})]
     desk.fetch(IBM)
     (name,) = desk.files()

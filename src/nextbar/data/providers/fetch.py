@@ -124,6 +124,11 @@ def _save(
     name = f"{symbol.code.replace('/', '')}.{symbol.provider}.{interval}.csv"
     before = max(folder.rglob(name), default=None)
     old = read_snapshot(before, new) if before else None
+    if before and old is None and len(before.read_bytes().strip().splitlines()) > 1:
+        raise Failure(
+            f"{before.relative_to(folder).as_posix()} cannot be read, and may hold bars that the "
+            "provider no longer gives, so it is kept. Mend it, or move it away to start afresh."
+        )
     merged = Merged(afresh(new), []) if old is None else merge(old, new)
     bars = merged.bars
 
