@@ -210,3 +210,9 @@ def test_a_position_that_is_not_yet_counted_needs_a_look(run, prices):
     today = nextbar.outlook(run.forecaster, prices, positions=files.POSITIONS_FILE)
     with pytest.warns(UserWarning, match="not yet counted"):
         assert today.books.today["net"].to_list() == [10, 10]
+
+
+def test_positions_saved_again_in_another_format_are_not_passed_over():
+    Path("data/positions.xlsx").write_bytes(b"newer")
+    with pytest.raises(NextbarError, match="either may be out of date"):
+        predict()

@@ -14,8 +14,14 @@ def positions_file(workspace: Path = Path()) -> Path | None:
     """`data/positions.csv`, or else the same name as a spreadsheet may have saved it."""
     wanted = workspace / files.POSITIONS_FILE
     found = {path.name.casefold(): path for path in sorted(wanted.parent.glob("*"))}
-    for suffix in _SUFFIXES:
-        if path := found.get(name := wanted.stem + suffix):
+    names = [wanted.stem + suffix for suffix in _SUFFIXES]
+    if len(present := [found[name] for name in names if name in found]) > 1:
+        raise NextbarError(
+            f"There are both {present[0]} and {present[1]}, and either may be out of date: keep "
+            "the one that has today's positions, and rename the other."
+        )
+    for name in names:
+        if path := found.get(name):
             return path
         if f"{name}.dvc" in found:
             raise NextbarError(
