@@ -128,7 +128,7 @@ stages:
     deps: [data/stamps/portfolio, data/sources.json, data/normalized.parquet,
            reports/forecasts.parquet, reports/findings.csv]
     params: [portfolio, evaluate, ingest]
-    outs: [data/positions.parquet, data/books, reports/portfolio.parquet, reports/risk.xlsx]
+    outs: [data/books, reports/portfolio.parquet, reports/risk.xlsx]
 
   diagnose:
     cmd: nextbar stage diagnose
@@ -145,7 +145,7 @@ stages:
   audit:
     cmd: nextbar stage audit
     deps: [data/stamps/audit, data/bars.parquet, data/normalized.parquet, data/features,
-           data/inputs.parquet, data/positions.parquet, models/forecaster,
+           data/inputs.parquet, data/books, models/forecaster,
            reports/forecasts.parquet, reports/portfolio.parquet]
     params: [audit, ingest, clean, split, target, normalize, features, select, train, search,
              baselines, plugins, forecast, portfolio]

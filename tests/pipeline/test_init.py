@@ -78,8 +78,8 @@ def test_a_folder_with_files_in_the_way_is_refused_untouched(tmp_path, name, tex
 
 
 def test_the_users_own_files_are_not_ignored(folder):
-    own = ["data/journal.sqlite", "data/mine.parquet", "data/positions.csv", "models/net.py"]
-    own += ["reports/notes.md"]
+    own = ["data/journal.sqlite", "data/mine.parquet", "data/positions.csv"]
+    own += ["data/positions.parquet", "models/net.py", "reports/notes.md"]
     for name in own:
         write(folder / name)
     assert shell(folder, "git ls-files --others --exclude-standard").split() == own

@@ -23,7 +23,6 @@ FEATURES = Path("data/features")
 LABELS = Path("data/labels.parquet")
 INPUTS = Path("data/inputs.parquet")
 TRAINING = Path("data/training.parquet")
-POSITIONS = Path("data/positions.parquet")
 BOOKS = Path("data/books")
 
 NORMALIZER = Path("models/normalizer.json")

@@ -10,6 +10,7 @@ from nextbar.portfolio.assess import Books
 from nextbar.workspace import files
 
 _CURRENCY = files.BOOKS / "currency.json"
+_POSITIONS = files.BOOKS / "positions_as_read.parquet"
 
 
 def store_books(books: Books, positions: pl.DataFrame | None) -> None:
@@ -17,7 +18,7 @@ def store_books(books: Books, positions: pl.DataFrame | None) -> None:
     for name, path in _tables().items():
         getattr(books, name).write_parquet(path)
     none = pl.DataFrame(schema={"portfolio": pl.String, "asset": pl.String})
-    (none if positions is None else positions).write_parquet(files.POSITIONS)
+    (none if positions is None else positions).write_parquet(_POSITIONS)
 
 
 def stored_books() -> Books:
@@ -28,7 +29,7 @@ def stored_books() -> Books:
 
 def stored_positions() -> pl.DataFrame | None:
     """As `read_positions` gave them, if there were any."""
-    positions = pl.read_parquet(files.POSITIONS)
+    positions = pl.read_parquet(_POSITIONS)
     return positions if len(positions) else None
 
 
