@@ -1,7 +1,7 @@
 """How far a horizon reaches from each bar, judged as it would be live: from earlier bars alone."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -65,7 +65,7 @@ def expected_time(bars: pl.DataFrame, horizon: Horizon) -> np.ndarray:
     day, clock = weekday(time.view(np.int64)), time - time.astype("datetime64[D]")
     week = sum(lately(day == k, _WEEKS_OF_BARS).astype(int) << k for k in range(7))
     week = np.where((step >= DAY) & (step < _LONG_BAR), week, 0)
-    closed = _holidays(time) if week.any() and span[-1] < _HOLIDAYS_AHEAD else []
+    closed: Any = _holidays(time) if week.any() and span[-1] < _HOLIDAYS_AHEAD else []
     for code in np.unique(week[week > 0]).tolist():
         rows, open_ = week == code, [bool(code >> k & 1) for k in range(7)]
         start, ahead = (time, horizon) if isinstance(horizon, int) else (expected, 0)

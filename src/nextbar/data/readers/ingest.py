@@ -133,7 +133,7 @@ def read_origins(
         sources += counts
     inputs = [f"input_{name}" for name in settings.inputs]
     inputs += sorted(name for name in present - set(inputs) if name.startswith("input_"))
-    named = [f._replace(asset=names.get(f.asset.casefold(), f.asset)) for f in findings]
+    named = [f._replace(asset=names.get((f.asset or "").casefold(), f.asset)) for f in findings]
     return Ingested(
         _stacked(frames, labels, inputs),
         pl.DataFrame(sources, schema=_SOURCES, orient="row"),
