@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from nextbar.data.findings import SCHEMA, Finding
 from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SHORTFALL_COLUMNS, TAILS
 from nextbar.data.returns import Floats
 
@@ -27,6 +27,9 @@ RISKS = {
     for name, tail in CONFIDENCES.items()
 }
 TIME = pl.Datetime("us")
+# The findings by which today's figures may not be those of what is really held, worst first.
+UNSETTLED = ("future position", "assumed currency", "stale price")
+_WORST_FIRST = (*UNSETTLED, "empty book", "doubtful price", "position carried", "late price")
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,11 @@ class Marginals:
     apart: Floats | float = 0.0
 
 
-class Finding(NamedTuple):
-    asset: str | None
-    time: datetime | None
-    kind: str
-    action: str
-    remedy: str = ""
-
-
 def findings_table(findings: list[Finding]) -> pl.DataFrame:
-    schema = pl.Schema({name: TIME if name == "time" else pl.String for name in Finding._fields})
-    return pl.DataFrame(list(dict.fromkeys(findings)), schema=schema, orient="row")
+    """The worst first, as a terminal shows only a few."""
+    ranks = {kind: rank for rank, kind in enumerate(_WORST_FIRST)}
+    rows = sorted(dict.fromkeys(findings), key=lambda one: ranks.get(one.kind, len(ranks)))
+    return pl.DataFrame(rows, schema=SCHEMA, orient="row")
 
 
 def instant(microseconds: int | np.integer) -> datetime:
