@@ -69,10 +69,10 @@ def bench_ingest_by_date():
 
 
 def bench_ingest_files():
-    """A file for each ticker. The target is a floor, as `ingest` finds each file's layout anew."""
+    """A file for each ticker, whose layout `ingest` finds anew each time."""
     parts = bars().partition_by("symbol", as_dict=True, include_key=False)
     tables = {name: table for (name,), table in parts.items()}
-    return speedup(*race(tables), target=0.4, files=ASSETS)
+    return speedup(*race(tables), target=1, files=ASSETS)
 
 
 BENCHMARKS = {

@@ -25,7 +25,7 @@ from nextbar.features.rqa import rolling_rqa
 from nextbar.forecast.fitting import prepare
 from nextbar.forecast.recipe import Recipe
 from nextbar.models.common.saved import identity
-from nextbar.models.registry import fit_model, search_model
+from nextbar.models.common.walk import fit_model, search_model
 from tests.synthetic import TOKEN_MODELS, only, small_panel
 
 PACKAGE = Path(nextbar.__file__).parent
@@ -148,9 +148,8 @@ def test_a_search_gives_the_local_results(on_cluster):
 
     def outcome():
         data = prepare(small_panel(), recipe).data
-        tuned = search_model(
-            "fate_net", data, fit_model("fate_net", data, recipe.models["fate_net"]), settings
-        )
+        base = fit_model("fate_net", data, recipe.models["fate_net"])
+        (tuned,) = search_model("fate_net", data, [], (base,), settings)
         return data.inputs.tobytes(), identity(tuned), tuned.tables["trials"].rows()
 
     with parallel.serially():

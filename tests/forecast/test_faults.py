@@ -149,8 +149,13 @@ def test_a_move_that_may_be_real_is_scored_and_its_harm_is_bounded(real, name, a
     assert rows["actual"][eve] == rows["close"][eve + 1]
     assert rows["breach"][eve]
     assert rows["var99"][eve] < rows["var99"][eve + 1]
-    tick = done.fit.prepared.panel["tick"][-1] / rows["close"][eve + 21]
-    assert rows["var99"][eve + 21] < max(1.5 * rows["var99"][eve], 1.001 * tick)
+    usual = rows["var99"][eve]
+    if name == "yield_fall_taken_for_split":  # At its new level, a tick alone is twice the old VaR.
+        fall = pl.when(pl.col("time") < time).then(rows["actual"][eve] / rows["close"][eve])
+        bars = done.fit.prepared.panel.select("asset", "time", pl.col("close") * fall.otherwise(1))
+        with serially():
+            usual = best(nextbar.run(bars, PARAMS))["var99"][eve + 21]
+    assert rows["var99"][eve + 21] < 1.5 * usual
     (remedy,) = found_on(done, day).filter(pl.col("kind").is_in(NEEDS_DECISION))["remedy"]
     assert "splits" in remedy and day in remedy
 

@@ -266,3 +266,9 @@ def test_a_damaged_or_mismatched_model_gives_one_message(saved, tmp_path, harm, 
     harm(shutil.copytree(saved, tmp_path / "copy"))
     with pytest.raises(NextbarError, match=message):
         Forecaster.load(tmp_path / "copy")
+
+
+def test_bars_of_another_length_than_in_training_are_refused(whole):
+    hours = np.datetime64("2008-01-01", "us") + np.arange(400) * np.timedelta64(1, "h")
+    with pytest.raises(NextbarError, match="A has bars of 1:00:00, and the models learnt from"):
+        Tracker(whole.forecaster).update(market(400, time=hours), context_series(BARS))

@@ -125,10 +125,11 @@ def test_a_model_that_is_off_is_in_no_stamp():
 
 
 def test_a_librarys_version_reruns_what_imports_it(monkeypatch):
-    before, version = stamps(), importlib.metadata.Distribution.version.fget
+    kind = type(importlib.metadata.distribution("torch"))  # the backport's, once Dask is imported
+    before, version = stamps(), kind.version.fget
     new = {"torch": importlib.metadata.version("torch").partition("+")[0] + "+cu999", "rich": "99"}
     patched = property(lambda one: new.get(one.name) or version(one))
-    monkeypatch.setattr(importlib.metadata.Distribution, "version", patched)
+    monkeypatch.setattr(kind, "version", patched)
     assert changed(before) == set()
     new["torch"] = "99"
     networks = ("fate_net", "msnet", "hyperflow")

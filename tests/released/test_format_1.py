@@ -174,7 +174,7 @@ def test_released_plugins_walk_forward_at_several_horizons_and_save(tmp_path, mo
         assert 0.8 < test["actual"].is_between(test["q0.05"], test["q0.95"]).mean() < 0.98
         latest = Forecaster.load("saved").predict(RELEASED / "raw", name)
         expected = done.forecasts.filter(model=name, time=latest["time"][0]).sort(
-            "asset", "horizon"
+            "horizon", "asset"
         )
         np.testing.assert_allclose(latest["q0.01"], expected["q0.01"], rtol=1e-6)
     chosen_on = [one.state["fits"][0]["state"]["rows"] for one in done.forecaster.models["chooser"]]

@@ -32,6 +32,7 @@ PRESSING = (
     "ignored_adjustment",
     "large_move",
     "newly_listed",
+    "unmatched_events",
 )
 NEEDS_DECISION = ("doubt", "unmatched_setting")  # Only the user can settle these.
 _GRAVE = PRESSING[: PRESSING.index("retracted")]

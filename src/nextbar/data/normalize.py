@@ -1,5 +1,7 @@
 """Trailing volatility, and the scale-free inputs that every model gets."""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 from pydantic import Field
@@ -25,6 +27,7 @@ _LARGEST_SURPRISE = 6  # deviations that a bar counts for in the weekday's or th
 _RANGE_MEMORY = 20  # bars within which a range must have been seen
 _INPUT_HALF_LIFE = 50
 _FEWEST_TRAINING_ROWS = 30
+_USUAL_BARS, _OTHER_LENGTH = 51, 3  # Bars this many times longer or shorter are other bars.
 
 
 class NormalizeSettings(Section):
@@ -35,17 +38,29 @@ class NormalizeSettings(Section):
 
 
 class Normalizer(Section):
-    """What `normalize` fitted. `late_range` holds the assets whose high and low are held back."""
+    """What `normalize` fitted. `late_range` holds the assets whose high and low are held back.
+
+    `bar_lengths` has each asset's shortest and longest usual bar, in microseconds.
+    """
 
     settings: NormalizeSettings
     split: Split
     classes: dict[str, str]
     late_range: dict[str, str]
     scaler: Scaler
+    bar_lengths: dict[str, tuple[int, int]] = Field(default_factory=dict)
 
     def transform(self, cleaned: pl.DataFrame) -> pl.DataFrame:
         """One asset's normalised bars."""
         asset = cleaned["asset"][0]
+        step = int(np.median(cleaned["step"].tail(_USUAL_BARS).to_numpy()))
+        shortest, longest = self.bar_lengths.get(asset, (step, step))
+        if not shortest / _OTHER_LENGTH < step < longest * _OTHER_LENGTH:
+            raise NextbarError(
+                f"{asset} has bars of {timedelta(microseconds=step)}, and the models learnt from "
+                f"bars of {timedelta(microseconds=shortest if step < shortest else longest)}. Give "
+                "bars of that length, or train on these."
+            )
         if asset in self.classes:
             late = asset in self.late_range
         else:  # It is only ever forecast from its newest bar, so all its rows are past.
@@ -59,10 +74,12 @@ def normalize(
 ) -> tuple[Normalizer, pl.DataFrame]:
     """Fit on training rows, and normalise the whole panel."""
     instants = find_split(cleaned, split)
-    classes, late, described = {}, {}, []
+    classes, lengths, late, described = {}, {}, {}, []
     for series in by_asset(cleaned):
         asset = series["asset"][0]
         classes[asset] = series["asset_class"][0]
+        usual = series["step"].rolling_median(min(_USUAL_BARS, len(series))).drop_nulls().to_numpy()
+        lengths[asset] = int(usual.min()), int(usual.max())
         training = series.filter(pl.col("time") < instants.validation_start)
         if reason := late_range(training, settings.late_range_correlation):
             late[asset] = reason
@@ -73,7 +90,12 @@ def normalize(
     check_size("train", len(training), _FEWEST_TRAINING_ROWS, instants)
     scaler = fit_scaler(training, settings.scaler)
     normalizer = Normalizer(
-        settings=settings, split=instants, classes=classes, late_range=late, scaler=scaler
+        settings=settings,
+        split=instants,
+        classes=classes,
+        late_range=late,
+        scaler=scaler,
+        bar_lengths=lengths,
     )
     return normalizer, pl.concat([_with_inputs(*pair, scaler) for pair in described], rechunk=True)
 

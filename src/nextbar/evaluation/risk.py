@@ -21,7 +21,7 @@ CONFIDENCES = {95: 0.05, 975: 0.025, 99: 0.01}
 
 _BASEL_DAYS = 250
 # What Basel's 250 days give at 99%. With fewer, a test passes nearly any model.
-_FEWEST_EXPECTED = 2.5
+FEWEST_EXPECTED = 2.5
 # Fewer residuals have too few different resamples to give a p-value.
 _FEWEST_BREACHES = 5
 # Past this many residuals the bootstrap is slow, and Student's t is near its result.
@@ -163,7 +163,7 @@ def risk_tests_of_each(
     for name, tail in tails.items():
         breached = tail.breached[rows]
         breaches = np.bincount(series[breached], minlength=count)
-        judged = np.where(trials * tail.probability >= _FEWEST_EXPECTED, 1.0, np.nan)
+        judged = np.where(trials * tail.probability >= FEWEST_EXPECTED, 1.0, np.nan)
         rate = judged * _kupiec(breaches, trials, tail.probability)
         clustering = judged * _independence(breached, series, count)
         columns |= {

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from nextbar.core.storage import fingerprint
+from nextbar.data.events import PREFIX
 from nextbar.data.schedule import Schedule, refit_instants
 from nextbar.data.split import Split
 from nextbar.models import har
@@ -44,13 +45,16 @@ def describe_training(training: Dataset, split: Split, schedule: Schedule) -> di
         for start, stop in training.runs()
     }
     lengths = [one.bars["horizon"].median() for one in training.each()]
+    due = [k for k, name in enumerate(training.names) if name.startswith(f"{PREFIX}due_")]
     return {
         "split": split.model_dump(mode="json"),
         "instants": schedule.model_dump(mode="json")["instants"],
         "assets": assets,
         "horizons": lengths,
         "inputs": fingerprint([training.names, fingerprint(training.inputs.tobytes())]),
-        "events": fingerprint(bars["lift"].to_numpy().tobytes()),
+        "events": fingerprint(
+            bars["lift"].to_numpy().tobytes() + training.inputs[:, due].tobytes()
+        ),
     }
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 from threadpoolctl import threadpool_limits
@@ -44,7 +45,8 @@ _P_VALUES = [
 # Each table's columns. A horizon has the type that it has in the forecasts.
 _COLUMNS: dict[str, dict[str, Any]] = {
     "table": {"model": pl.String, "horizon": None, **_TIMES, "split": pl.String}
-    | _floats("actual", *FIGURES),
+    | _floats("actual", *FIGURES)
+    | {"trained_through": TIME},
     "today": {"horizon": None, **_TIMES, "oldest_price": TIME, **_floats("net", "gross", *RISKS)}
     | {"previous_time": TIME}
     | _floats(*(f"previous_{name}" for name in RISKS)),
@@ -197,6 +199,8 @@ def _assess(
                 for name, frame in made.items():
                     parts[name] += [frame.with_columns(**key)] if len(frame) else []
 
+    if parts["table"]:
+        parts["table"] = [_with_weights_age(pl.concat(parts["table"]), forecasts)]
     tables = {name: _stacked(parts[name], own, horizons.dtype) for name, own in _COLUMNS.items()}
     return Books(
         currency=settings.currency,
@@ -205,6 +209,15 @@ def _assess(
         findings=findings_table(findings),
         **tables,
     )
+
+
+def _with_weights_age(table: pl.DataFrame, forecasts: pl.LazyFrame) -> pl.DataFrame:
+    """With `trained_through` on the rows of the models that are fitted."""
+    best = forecasts.filter(pl.col("model") == "best").group_by("trained_through")
+    since = best.agg(pl.min("time")).cast(TIME).sort("time").collect()
+    fit = np.searchsorted(ticks(since["time"]), ticks(table["time"]), side="right") - 1
+    through = pl.when(pl.col("model").is_in(MODELS)).then(since["trained_through"].gather(fit))
+    return table.with_columns(trained_through=through)
 
 
 def _walk(

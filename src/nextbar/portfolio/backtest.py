@@ -13,8 +13,6 @@ from nextbar.portfolio.figures import CONFIDENCES, RISKS, breached, exceeded
 
 BASELINE = "garch"
 _TESTED = {int(name): tail for name, tail in CONFIDENCES.items()}
-# The exceptions that Basel's 250 days should hold. With fewer, a test passes nearly any model.
-_FEWEST_EXPECTED = 2.5
 
 
 def backtest(rows: pl.DataFrame, settings: EvaluateSettings) -> list[dict[str, Any]]:
@@ -52,7 +50,9 @@ def backtest(rows: pl.DataFrame, settings: EvaluateSettings) -> list[dict[str, A
             "pinball": losses[name].mean(),
             **risk.coverage(tails, slice(None)),
         }
-        judged = {k: x for k, x in tails.items() if len(chain) * x.probability >= _FEWEST_EXPECTED}
+        judged = {
+            k: x for k, x in tails.items() if len(chain) * x.probability >= risk.FEWEST_EXPECTED
+        }
         records[name] |= risk.risk_tests(judged, chain)
         if 99 in judged:
             records[name]["basel"] = risk.traffic_light(tails[99].breached[chain])

@@ -23,7 +23,7 @@ from nextbar.report.verdict import Answer, Tone
 _TOLD_IN_FULL = 2
 _HARMLESS = ("large_move", "newly_listed")
 # A year between refits, and the days from the last bar before one to its instant.
-_OLD_WEIGHTS = timedelta(days=380)
+_OLD_WEIGHTS = timedelta(days=400)
 
 
 def data_findings(run: Artifacts) -> Answer:
