@@ -136,3 +136,11 @@ def test_too_many_kinds_are_refused():
     events = pl.concat(calendar([day], kind=str(day)) for day in DAYS[:51])
     with pytest.raises(NextbarError, match="51 kinds and the limit is 50"):
         labelled(BARS, 1, events)
+
+
+def test_only_an_assets_own_events_count_in_its_share_of_the_variance():
+    own, common = (calendar([WEDNESDAY], asset, timing="before") for asset in ("A", None))
+    row = labelled(BARS, 1, own).drop_nulls("event").row(0, named=True)
+    widened = np.exp(2 * row["lift"])
+    assert row["event_share"] == pytest.approx((widened - 1) / widened)
+    assert labelled(BARS, 1, common)["event_share"].max() == 0

@@ -9,6 +9,10 @@ def breaches(count, total):
     return np.arange(total) < count
 
 
+def shortfall_p(residuals, resamples=1000):
+    return risk.shortfall_ps([residuals], resamples).item()
+
+
 def test_kupiec_matches_jorions_example():
     # Value at Risk, chapter 6: 20 breaches of a 95% VaR in 252 days give 3.91.
     assert risk.kupiec(breaches(20, 252), 0.05) == pytest.approx(3.91, abs=0.005)
@@ -36,13 +40,13 @@ def test_shortfall_matches_a_plain_bootstrap_of_the_t_statistic():
     draws = np.random.default_rng(1).choice(residuals - residuals.mean(), (20_000, 30))
     statistics = stats.ttest_1samp(draws, 0, axis=1).statistic
     expected = np.mean(statistics <= stats.ttest_1samp(residuals, 0).statistic)
-    assert risk.shortfall_p(residuals, 20_000) == pytest.approx(expected, abs=0.005)
-    assert np.isnan(risk.shortfall_p(residuals[:4])) and np.isnan(risk.shortfall_p(np.ones(9)))
+    assert shortfall_p(residuals, 20_000) == pytest.approx(expected, abs=0.005)
+    assert np.isnan(shortfall_p(residuals[:4])) and np.isnan(shortfall_p(np.ones(9)))
 
 
 def test_shortfall_keeps_its_size_on_skewed_residuals_where_a_t_test_does_not():
     samples = 1 - np.random.default_rng(0).exponential(size=(1500, 20))
-    ours = np.mean([risk.shortfall_p(sample, 200) < 0.05 for sample in samples])
+    ours = np.mean([shortfall_p(sample, 200) < 0.05 for sample in samples])
     student = np.mean(stats.ttest_1samp(samples, 0, axis=1, alternative="less").pvalue < 0.05)
     assert student < 0.025 < ours < 0.065
 
@@ -50,7 +54,7 @@ def test_shortfall_keeps_its_size_on_skewed_residuals_where_a_t_test_does_not():
 def test_shortfall_on_very_many_breaches_is_the_t_test():
     residuals = np.random.default_rng(0).normal(size=2001)
     expected = stats.ttest_1samp(residuals, 0, alternative="less").pvalue
-    assert risk.shortfall_p(residuals) == pytest.approx(expected)
+    assert shortfall_p(residuals) == pytest.approx(expected)
 
 
 def test_series_tested_together_get_what_each_gets_alone():

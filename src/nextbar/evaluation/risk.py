@@ -81,17 +81,13 @@ def independence(breached: Flags) -> float:
     return float(_independence(breached, np.zeros(len(breached), np.intp), 1)[0])
 
 
-def shortfall_p(residuals: Floats, resamples: int = 1000, seed: int = 0) -> float:
+def shortfall_ps(samples: Sequence[Floats], resamples: int = 1000, seed: int = 0) -> Floats:
     """McNeil and Frey's (2000) one-sided bootstrap test: are breaches deeper than forecast?
 
-    `residuals` are realised minus expected shortfall on the breaches. Their t statistic is set
-    against those of resamples of the centred residuals. NaN with fewer than five.
+    Each sample is realised minus expected shortfall on the breaches. Its t statistic is set
+    against those of resamples of the centred residuals. NaN with fewer than five. Samples of one
+    size share their draws, so a p-value depends on no other sample.
     """
-    return float(_shortfall_ps([residuals], resamples, seed)[0])
-
-
-def _shortfall_ps(samples: Sequence[Floats], resamples: int, seed: int) -> Floats:
-    """Samples of one size share their draws, so a p-value depends on no other sample."""
     by_size = defaultdict(list)
     for k, sample in enumerate(samples):
         if len(sample) >= _FEWEST_BREACHES and sample.min() < sample.max():
@@ -175,5 +171,5 @@ def risk_tests_of_each(
         if tail.shortfall is not None:
             residuals = tail.realised[rows[breached]] - tail.shortfall[rows[breached]]
             samples = np.split(residuals, np.cumsum(breaches)[:-1])
-            columns[f"es{name}_p"] = _shortfall_ps(samples, resamples, seed)
+            columns[f"es{name}_p"] = shortfall_ps(samples, resamples, seed)
     return columns
