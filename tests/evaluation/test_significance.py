@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import polars as pl
 import pytest
@@ -57,7 +59,8 @@ def test_diebold_mariano_matches_the_cosine_formula():
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=9))
 def test_holm_matches_statsmodels(p_values):
-    expected = multipletests(p_values, method="holm")[1]
+    with mock.patch("gc.collect"):  # statsmodels collects on each call, which takes 0.2 s.
+        expected = multipletests(p_values, method="holm")[1]
     assert significance.holm(np.array(p_values)) == pytest.approx(expected)
 
 
