@@ -35,10 +35,10 @@ def prepared_stocks(count, horizon, refit_every):
 
 
 def walk_garch(prepared):
-    """Every fit of the schedule. Then each horizon's test rows, with their figures as returns."""
+    """Every fit of the schedule. Then each horizon's rows from the test's start, as returns."""
     data, schedule = prepared.data, prepared.schedule
     walk = train_model("garch", prepared.training, schedule.instants, Settings())
-    rows, tables = data.rows("test"), []
+    rows, tables = np.flatnonzero(data.bars["time"] >= schedule.instants[0]), []
     made = Folds({"garch": walk}, schedule, data.names).predict(["garch"], data, rows)["garch"]
     for one, prediction in zip(data.each(), made, strict=True):
         bars, spread = one.bars[rows], prediction.distribution
