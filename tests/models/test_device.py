@@ -1,6 +1,7 @@
-"""There is no GPU here, so torch's answers about one are faked."""
+"""Torch's answers about a GPU are faked here. test_gpu.py needs a real one."""
 
 import logging
+import os
 import warnings
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ from torch import nn
 from nextbar.core.errors import NextbarError
 from nextbar.core.progress import log
 from nextbar.models.nn import device as devices
-from nextbar.models.nn.device import device, mixed_precision, to_numpy
+from nextbar.models.nn.device import device, mixed_precision, repeatable, to_numpy
 
 
 @pytest.fixture
@@ -125,3 +126,22 @@ def test_a_recurrent_layer_is_kept_from_autocast_where_cudnn_would_run_it(monkey
     assert all(parameter.grad.abs().sum() > 0 for parameter in network.parameters())
     with mixed_precision(network, enabled=False):
         assert first(torch.randn(3)).dtype == torch.float32
+
+
+def test_work_on_a_gpu_asks_for_exact_kernels_and_puts_torch_back(machine, monkeypatch):
+    def settings():
+        cudnn = torch.backends.cudnn
+        return torch.are_deterministic_algorithms_enabled(), cudnn.deterministic, cudnn.allow_tf32
+
+    machine.gpus, restored = 1, []
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(torch.cuda, "get_rng_state", str)
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, _: restored.append(state))
+    before = settings()
+    with pytest.raises(KeyError), repeatable():
+        assert settings() == (True, True, False)
+        raise KeyError
+    assert settings() == before and restored == ["cuda:0"]
+    os.environ["NEXTBAR_DEVICE"] = "cpu"
+    with repeatable():
+        assert settings() == before

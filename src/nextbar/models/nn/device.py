@@ -44,6 +44,29 @@ def to_numpy(tensor: Tensor) -> NDArray[np.float64]:
 
 
 @contextmanager
+def repeatable() -> Iterator[None]:
+    """On CUDA, use kernels that sum in a fixed order and in full float32.
+
+    By default some gradients are summed as threads happen to finish, and cuDNN rounds to TF32's
+    ten bits. Torch's settings and the GPU's generator are put back afterwards.
+    """
+    if (chosen := device()).type != "cuda":
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # Older versions of torch need it.
+    before = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode(before or "warn")  # A plugin's kernel may have no such form.
+    try:
+        with (
+            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+            torch.random.fork_rng([chosen]),
+        ):
+            yield
+    finally:
+        torch.set_deterministic_debug_mode(before)
+
+
+@contextmanager
 def mixed_precision(network: nn.Module, enabled: bool = True) -> Iterator[None]:
     """Run `network`'s forward passes in bfloat16, which needs no gradient scaler.
 
