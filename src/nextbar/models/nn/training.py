@@ -15,7 +15,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from nextbar.core.progress import remark, track
 from nextbar.models.common.model import DivergedError, Trained
-from nextbar.models.nn.device import device
+from nextbar.models.nn.device import device, repeatable
 from nextbar.models.nn.settings import TrainingSettings
 
 N = TypeVar("N", bound=nn.Module)
@@ -60,7 +60,8 @@ def one_thread() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with repeatable():
+            yield
     finally:
         torch.set_num_threads(threads)
 
@@ -117,7 +118,8 @@ def train(
         network = build().to(device())
         if start:
             _load(network, start.weights)
-        average = copy.deepcopy(network).eval().requires_grad_(False)
+        # Moving the copy packs its recurrent weights into one block again, as cuDNN wants them.
+        average = copy.deepcopy(network).to(device()).eval().requires_grad_(False)
         step = make_step(network, settings)
         averaged, current = list(average.parameters()), list(network.parameters())
         curve: list[tuple[int, float, float | None]] = []
