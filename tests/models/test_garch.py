@@ -5,13 +5,13 @@ import polars as pl
 import pytest
 from arch import arch_model
 from arch.univariate import StudentsT
-from arch.univariate.base import ARCHModel
-from scipy import stats
+from scipy import optimize, stats
 
 from nextbar.data.distribution import Distribution
 from nextbar.data.levels import LEVELS, SCORED, TAILS, pinball
 from nextbar.data.readers.ingest import ingest
 from nextbar.data.readers.settings import IngestSettings
+from nextbar.models.garch import likelihood
 from nextbar.models.garch import model as garch
 from nextbar.models.garch.settings import Settings
 from tests.faults import plant
@@ -50,6 +50,29 @@ def archs_quantiles(result, rows, horizon=1):
 def loss(quantiles, data, rows):
     percent = 100 * data.target[rows] * data.bars["scale"].to_numpy()[rows]
     return pinball(quantiles[:, SCORED], percent, LEVELS[SCORED]).mean()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_likelihood_its_gradient_and_its_optimum_are_archs(seed):
+    bars = (simulated if seed % 2 else market)(300 * (seed + 1), seed)
+    returns = np.diff(np.log(bars["close"].to_numpy()))
+    returns /= returns.std()
+    model = arch_model(returns, p=1, o=1, q=1, dist="t", rescale=False)
+    mean, omega, dynamics = next(likelihood.optima(returns))
+    assert model.fix([mean, omega, *dynamics]).loglikelihood > (
+        model.fit(disp="off").loglikelihood - 0.01
+    )
+
+    def reference(x):
+        fixed = model.fix([*x[:3], x[3] - x[2], x[4], 1 / x[5]])
+        return -fixed.loglikelihood / len(returns)
+
+    x = np.array([returns.mean(), 0.1, 0.02, 0.2, 0.8, 0.15])
+    gradient = likelihood.loss(x, returns, 1.0)[1]
+    numerical = optimize.approx_fprime(x, lambda at: likelihood.loss(at, returns, 1.0)[0])
+    assert gradient == pytest.approx(numerical, abs=1e-5)
+    before = model.volatility.backcast(returns - x[0])
+    assert likelihood.loss(x, returns, before)[0] == pytest.approx(reference(x), rel=1e-9)
 
 
 @pytest.mark.parametrize(("horizon", "simulate"), [(1, True), (5, False)])
@@ -113,21 +136,21 @@ def test_the_variance_does_not_decay_to_nothing_after_a_short_fit():
 
 
 @pytest.mark.parametrize(
-    ("parameters", "flag"),
+    ("parameters", "converged"),
     [
-        ([0, 0.05, 0.05, 0.1, 0.85, 8], 4),
-        ([3, 0.05, 0.05, 0.1, 0.85, 8], 0),
-        ([0, 9, 0.05, 0.1, 0.2, 8], 0),
-        ([0, 1e-4, 0.03, 0, 0.3, 8], 0),
+        ([0, 0.05, 0.05, 0.15, 0.85, 1 / 8], False),
+        ([3, 0.05, 0.05, 0.15, 0.85, 1 / 8], True),
+        ([0, 9, 0.05, 0.15, 0.2, 1 / 8], True),
+        ([0, 1e-4, 0.03, 0.03, 0.3, 1 / 8], True),
     ],
     ids=["not converged", "absurd mean", "absurd floor", "far too narrow"],
 )
-def test_a_failed_or_absurd_fit_is_never_used(parameters, flag, monkeypatch):
+def test_a_failed_or_absurd_fit_is_never_used(parameters, converged, monkeypatch):
     data = model_rows(simulated(1500))
     rows = data.rows("test")
     sound = loss(ours(data, rows).quantiles, data, rows)
-    result = SimpleNamespace(params=parameters, convergence_flag=flag)
-    monkeypatch.setattr(ARCHModel, "fit", lambda *_, **__: result)
+    result = SimpleNamespace(x=parameters, success=converged)
+    monkeypatch.setattr(optimize, "minimize", lambda *_, **__: result)
     assert garch.fit(data.known(), Settings()).state["assets"] == {}
     assert loss(ours(data, rows).quantiles, data, rows) < 1.02 * sound
 

@@ -1,6 +1,5 @@
-"""GARCH as a model: `arch` fits each asset, and a fit that makes no sense is set aside."""
+"""GARCH as a model: each asset is fitted, and a fit that makes no sense is set aside."""
 
-import warnings
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from nextbar.data.returns import Floats
 from nextbar.data.trailing import lagged
 from nextbar.models.common.dataset import Dataset, Rows
 from nextbar.models.common.model import Prediction, Predictor, Trained, joined
-from nextbar.models.garch import process
+from nextbar.models.garch import likelihood, process
 from nextbar.models.garch.process import Dynamics
 from nextbar.models.garch.settings import FEWEST_RETURNS, Settings
 
@@ -27,7 +26,7 @@ _DEAF = 0.02  # a reaction to news below which the variance only drifts
 # A fit is set aside past this mean in deviations, this loss over the typical parameters' on all
 # its rows and on the latest, or this share of returns outside its central 98%.
 _ABSURD_MEAN, _WORSE, _LATELY_WORSE, _LATEST, _OUTSIDE = 0.5, 1.03, 1.2, 250, 0.06
-_ASSETS_A_TASK = 40
+_ASSETS_A_TASK = 500  # Fewer do not repay starting a process.
 
 
 class _Series(NamedTuple):
@@ -69,22 +68,16 @@ def _estimate_all(series: list[_Series]) -> list[list[float] | None]:
 
 
 def _estimate(series: _Series) -> list[float] | None:
-    """From `arch`'s own start or, failing that, from the typical parameters."""
-    from arch import arch_model
-
+    """The first optimum that makes sense."""
     if len(series.returns) < FEWEST_RETURNS or not (size := float(series.returns.std())):
         return None
-    model = arch_model(series.returns / size, p=1, o=1, q=1, dist="t", rescale=False)
-    for start in (None, np.array([0, 1 - _TYPICAL.persistence, *_TYPICAL])):
-        with warnings.catch_warnings(action="ignore"):
-            result = model.fit(disp="off", show_warning=False, starting_values=start)
-        mean, omega, alpha, gamma, beta, nu = map(float, result.params)
-        if result.convergence_flag or not abs(mean) < _ABSURD_MEAN:
+    for mean, omega, found in likelihood.optima(series.returns / size):
+        if not abs(mean) < _ABSURD_MEAN:
             continue
-        dynamics = Dynamics(alpha, gamma, min(beta, _MAX_BETA), nu)
+        dynamics = found._replace(beta=min(found.beta, _MAX_BETA))
         # On a short sample the fit may let the variance decay to nothing, whatever the news.
         reversion = 1 - dynamics.persistence
-        if alpha + gamma / 2 < _DEAF and omega < reversion / 4:
+        if found.alpha + found.gamma / 2 < _DEAF and omega < reversion / 4:
             omega = reversion
         if _sensible(parameters := [mean * size, omega * size**2, *dynamics], series):
             return parameters
