@@ -63,7 +63,7 @@ def test_a_multivariate_t_gives_its_known_figures():
     value = np.array([3, 1, 2, -1, 1, -2]) * 1e5
     deviation = 1e-3 * np.sqrt(value @ (0.5 + 0.5 * np.eye(6)) @ value)
     held, ratios = read_positions({f"A{k}": x for k, x in enumerate(value)}), []
-    for seed in range(8):
+    for seed in range(24):
         panel = panel_of(multivariate_t(1600, 6, seed=seed), volatility=1e-3)
         (made,) = figures(assess_live(held, forecasts_of(panel, 1), panel))
         ratios.append(made[SIDE != 0] / (deviation * STUDENT[SIDE != 0]))

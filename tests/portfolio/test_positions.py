@@ -12,7 +12,7 @@ from nextbar.core.errors import NextbarError
 from nextbar.portfolio.assess import assess
 from nextbar.portfolio.positions import read_positions
 from nextbar.portfolio.settings import PortfolioSettings
-from tests.portfolio.synthetic import bars, forecasts_of, multivariate_t, positions_of, split
+from tests.portfolio.synthetic import bars, days, forecasts_of, multivariate_t, positions_of, split
 
 CLEAN = read_positions({"AAPL": 1500.5, "MSFT": -2000})
 SHOCKS = multivariate_t(300, 5)
@@ -161,9 +161,45 @@ def test_a_book_that_holds_nothing_is_stated(row):
 
 @pytest.mark.parametrize(
     ("name", "currency", "doubted"),
-    [("VOD.L", None, True), ("VOD.L", "USD", False), ("BRK.B", None, False), ("V.US", None, False)],
+    [(name, None, True) for name in ("VOD.L", "sap.de", "VOD LN Equity", "7203")]
+    + [(name, None, False) for name in ("BRK.B", "V.US", "AAPL US Equity", "SAP")]
+    + [("VOD.L", "USD", False)],
 )
 def test_a_listing_abroad_is_not_priced_in_the_books_currency_in_silence(name, currency, doubted):
     panel, columns = bars(name, SHOCKS[:, 0]), ("asset", "quantity", "currency")
     books = assessed((name, 10, currency), columns=columns, panel=panel)
     assert books.doubts["kind"].to_list() == ["assumed currency"] * doubted
+    stated = books.findings.filter(pl.col("kind").str.ends_with("currency"))
+    assert len(stated) == (currency is None)
+
+
+@pytest.mark.parametrize(
+    ("amount", "kind"), [("quantity", "assumed currency"), ("value", "currency")]
+)
+def test_other_holidays_give_away_a_listing_abroad(amount, kind):
+    time, row = days(300), np.arange(300)
+    home, abroad = row % 40 != 5, row % 60 != 7
+    open_on = {"SAP": abroad, "A": home, "B": home, "FUTURE": row >= 0, "GAPS": home & abroad}
+    panel = pl.concat(bars(k, SHOCKS[x, 0], time[x]) for k, x in sorted(open_on.items()))
+    books = assessed(*((name, 10) for name in open_on), columns=("asset", amount), panel=panel)
+    named = books.findings.filter(pl.col("kind").str.ends_with("currency")).drop_nulls("asset")
+    assert named["asset", "kind"].rows() == [("SAP", kind)]
+    assert "other holidays than A" in named["action"][0]
+
+
+@pytest.mark.parametrize(
+    ("currency", "times", "doubted"),
+    [
+        ("USD", 1.2, False),
+        ("USD", 50, True),  # a future's multiplier
+        ("GBP", 0.01, True),  # pence
+        ("GBp", 0.01, False),
+        ("JPY", 1, False),
+        ("JPY", 1 / 140, False),  # the value is in the book's currency
+        (None, 1 / 140, True),
+    ],
+)
+def test_a_quantity_is_checked_against_its_listed_value(currency, times, doubted):
+    row = "SAP", -10, -10 * times * close("SAP")[-1], currency
+    books = assessed(row, columns=("asset", "quantity", "value", "currency"))
+    assert books.doubts["kind"].to_list() == ["value mismatch"] * doubted

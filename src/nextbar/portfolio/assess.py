@@ -23,7 +23,8 @@ from nextbar.portfolio.figures import (
     findings_table,
     instant,
 )
-from nextbar.portfolio.holdings import Book, gather_books, holding_findings
+from nextbar.portfolio.holding_checks import holding_findings
+from nextbar.portfolio.holdings import Book, gather_books
 from nextbar.portfolio.market import Horizon, Series, read_series, ticks
 from nextbar.portfolio.scenarios import scenarios
 from nextbar.portfolio.settings import PortfolioSettings

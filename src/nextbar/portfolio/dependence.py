@@ -16,7 +16,7 @@ from nextbar.portfolio.figures import MIRROR, SIDE, Marginals, in_order, of_samp
 
 WINDOW = 1500  # Rows of the past that are read.
 FEWEST_ROWS = 20  # With fewer, legs are taken to lose together.
-_DECAYS = {0.985: 0.6, 0.998: 0.4}  # Each exponential mean's share of the correlation.
+_DECAYS = {0.94: 0.3, 0.985: 0.3, 0.998: 0.4}  # Each exponential mean's share of the correlation.
 # Rows that do not overlap at which the past gets half of its say: in the shape of the book's
 # distribution, and in how correlation changes with the horizon.
 _SHAPE_PRIOR = 50

@@ -28,7 +28,7 @@ RISKS = {
 }
 TIME = pl.Datetime("us")
 # The findings by which today's figures may not be those of what is really held, worst first.
-UNSETTLED = ("future position", "assumed currency", "stale price")
+UNSETTLED = ("future position", "assumed currency", "value mismatch", "stale price")
 _WORST_FIRST = (*UNSETTLED, "empty book", "doubtful price", "position carried", "late price")
 
 

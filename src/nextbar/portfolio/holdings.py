@@ -1,6 +1,5 @@
 """What each book holds at each time, as exposures to assets and exchange rates."""
 
-import re
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -10,18 +9,14 @@ import polars as pl
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import suggest
 from nextbar.data.calendar import Ints
-from nextbar.data.findings import Finding
 from nextbar.data.returns import Floats
 from nextbar.portfolio.currency import HUNDREDTHS, quoted_in, route
-from nextbar.portfolio.figures import instant, written
 from nextbar.portfolio.market import NEVER, Leg, Series, ticks
 
 # `factor` holds dividends too, and they leave the number of shares as it is. A dividend only
 # raises it, and seldom by as much as the smallest usual split, six for five.
-_SPLIT, _REVERSE_SPLIT, _LARGE_DIVIDEND = 1.19, 0.95, 1.045
+_SPLIT, _REVERSE_SPLIT = 1.19, 0.95
 _WITH_DIVIDEND = 0.02  # How far a dividend on the same day may move a split from a plain ratio.
-# As in VOD.L or SAP.DE. BRK.B is a class of shares, and AAPL.US is Stooq's.
-_EXCHANGE = re.compile(r"\.(?!([ABC]|US)$)[A-Z]{1,3}$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,8 @@ class Position:
     """One asset in one currency. Each `value` and `quantity` is held from its `since` to the next.
 
     `legs` are the asset and then its exchange rates. `unit` is 0.01 for prices in pence.
-    `assumed` is whether a quantity came with no currency, so that the book's stands in.
+    `listed_value` is what the rows say that the quantity is worth, or NaN. `assumed` is whether a
+    row came with no currency, so that the book's stands in.
     """
 
     asset: str
@@ -39,6 +35,7 @@ class Position:
     since: Ints
     value: Floats
     quantity: Floats
+    listed_value: Floats
     assumed: bool
 
     def amounts(self, series: Series, time: Ints) -> tuple[Floats, Floats]:
@@ -91,10 +88,17 @@ def gather_books(positions: pl.DataFrame, assets: list[str], currency: str) -> l
     names = matched(positions["asset"].unique(maintain_order=True).to_list(), assets)
     lots: dict[str, dict[tuple[str, str], dict[int, Floats]]] = {}
     assumed = set()
-    rows = positions.select("portfolio", "asset", "currency", "value", "quantity").iter_rows()
+    listed = pl.when(pl.col("quantity").is_not_null()).then(
+        pl.col("listed_value").fill_null(np.nan)
+    )
+    rows = positions.select(
+        "portfolio", "asset", "currency", "value", "quantity", listed
+    ).iter_rows()
     for (book, typed, money, *amount), since in zip(rows, ticks(positions["date"]), strict=True):
         asset = names[typed]
-        if not money and amount[1] is not None and not (money := quoted_in(asset)):
+        if not money and (quote := quoted_in(asset)):
+            money = quote if amount[1] is not None else None
+        elif not money:
             assumed.add((book, asset, currency))
         money = money or currency
         dated = lots.setdefault(book, {}).setdefault((asset, money), {})
@@ -107,9 +111,8 @@ def gather_books(positions: pl.DataFrame, assets: list[str], currency: str) -> l
         made = []
         for (asset, money), dated in held.items():
             dates = sorted(dated)
-            value, quantity = np.array([dated[since] for since in dates]).T
             own, unit = (Leg(asset), *routes[money]), 0.01 if money in HUNDREDTHS else 1.0
-            amounts = np.array(dates), value, quantity
+            amounts = np.array(dates), *np.array([dated[since] for since in dates]).T
             made.append(
                 Position(asset, money, own, unit, *amounts, (name, asset, money) in assumed)
             )
@@ -149,7 +152,7 @@ def matched(typed: list[str], assets: list[str]) -> dict[str, str]:
 
 def split_ratios(series: Series) -> Floats:
     """The new shares for each old one at each bar."""
-    step = _steps(series)
+    step = factor_steps(series)
     ratios = np.ones(len(step))
     for row in np.flatnonzero((step >= _SPLIT) | (step <= _REVERSE_SPLIT)):
         power = 1 if step[row] > 1 else -1
@@ -160,47 +163,6 @@ def split_ratios(series: Series) -> Floats:
     return ratios
 
 
-def _steps(series: Series) -> Floats:
+def factor_steps(series: Series) -> Floats:
+    """How much splits and dividends raised the adjustment at each bar."""
     return series.factor / np.append(series.factor[0], series.factor[:-1])
-
-
-def holding_findings(book: Book, series: dict[str, Series], now: int) -> list[Finding]:
-    """What was made of the dates of a book's positions, as at the time `now`."""
-    findings = []
-    newest = max(
-        position.since[position.since <= now].max(initial=-NEVER) for position in book.positions
-    )
-    for position in book.positions:
-        asset, own = position.asset, series[position.asset]
-        for since in position.since[position.since > now]:
-            action = f"{book.name}: dated after the newest price, and so not yet counted"
-            remedy = f"add newer prices, or date the position {written(instant(now))}"
-            findings.append(Finding(asset, instant(since), "future position", action, remedy))
-        row = np.searchsorted(position.since, now, side="right") - 1
-        if row < 0 or not (position.value[row] or position.quantity[row]):
-            continue
-        if position.assumed and position.quantity[row] and _EXCHANGE.search(asset):
-            action = (
-                f"{book.name}: its price is taken to be in {position.currency}, though its name "
-                "ends in an exchange's code"
-            )
-            remedy = "state its currency in a column `currency`, with GBp for pence"
-            findings.append(Finding(asset, None, "assumed currency", action, remedy))
-        if -NEVER < (since := position.since[row]) < newest:
-            action = f"{book.name}: still held, though not listed on {written(instant(newest))}"
-            remedy = "if it was sold, add a row with 0"
-            findings.append(Finding(asset, instant(since), "position carried", action, remedy))
-        if since == -NEVER or not position.quantity[row]:
-            continue
-        remedy = "if that is wrong, add a row with the quantity held after that day"
-        if since < own.time[0]:
-            action = f"{book.name}: its quantity follows no split before the first price"
-            findings.append(Finding(asset, instant(own.time[0]), "quantity", action, remedy))
-        step, ratios = _steps(own), split_ratios(own)
-        for bar in np.flatnonzero((own.time > since) & ((ratios != 1) | (step > _LARGE_DIVIDEND))):
-            action = f"a split, so its quantity was multiplied by {ratios[bar]:.4g}"
-            if ratios[bar] == 1:
-                action = f"an adjustment of {step[bar]:.4g} was taken for a dividend, not a split"
-            when = instant(own.time[bar])
-            findings.append(Finding(asset, when, "quantity", f"{book.name}: {action}", remedy))
-    return findings

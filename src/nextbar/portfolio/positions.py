@@ -38,8 +38,8 @@ def read_positions(source: object, settings: IngestSettings | None = None) -> pl
     Returns
     -------
     DataFrame
-        `portfolio, asset, value, quantity, currency, date`. Each row has a value or a quantity:
-        the quantity, if it was given both.
+        `portfolio, asset, value, quantity, currency, date, listed_value`. Each row has a value or
+        a quantity. Given both, it has the quantity, and the value is its `listed_value`.
 
     Raises
     ------
@@ -93,6 +93,7 @@ def read_positions(source: object, settings: IngestSettings | None = None) -> pl
         .then(money)
         .otherwise(money.str.to_uppercase()),
         date="date",
+        listed_value=pl.when(quantity.is_not_null()).then(value.abs() * signed.sign()),
     )
 
 
