@@ -125,7 +125,7 @@ stages:
 
   portfolio:  # data/positions.csv may be absent, so its hash is in the stamp
     cmd: nextbar stage portfolio
-    deps: [data/stamps/portfolio, data/sources.json, data/normalized.parquet,
+    deps: [data/stamps/portfolio, data/sources.json, data/events.parquet, data/normalized.parquet,
            reports/forecasts.parquet, reports/findings.csv]
     params: [portfolio, evaluate, ingest]
     outs: [data/books, reports/portfolio.parquet, reports/risk.xlsx]

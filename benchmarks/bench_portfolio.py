@@ -65,7 +65,9 @@ def bench_book(size=1):
         outcome = simple[first + 1 :] @ value
         return seconds, pinball(quantiles[:, SCORED], outcome, LEVELS[SCORED]).mean()
 
-    dcc_quantiles(simple[:, :2], first, value[:2], "full")  # It compiles its kernels.
+    # Each side loads and compiles its code first.
+    dcc_quantiles(simple[:, :2], first, value[:2], "full")
+    walk_garch(prepared_stocks(2, 1, "never"))
     seconds, loss = scored(ours)
     full, composite = (
         scored(dcc_quantiles, simple, first, value, m) for m in ("full", "composite")

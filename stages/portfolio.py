@@ -29,7 +29,7 @@ def main() -> None:
 
     settings = section("portfolio", PortfolioSettings), section("evaluate", EvaluateSettings)
     forecasts, panel = pl.scan_parquet(files.FORECASTS), pl.scan_parquet(files.PANEL)
-    books = assess(positions, forecasts, panel, *settings)
+    books = assess(positions, forecasts, panel, *settings, pl.read_parquet(files.EVENTS))
     store_books(books, positions)
     findings = read_csv(files.FINDINGS).cast(pl.String)
     findings = findings.with_columns(pl.col("time").str.to_datetime("%F %T%.f")).cast(SCHEMA)

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nextbar.data.levels import LEVELS
+from nextbar.data.panel import NO_EVENTS
 from nextbar.portfolio.assess import assess, assess_live
+from nextbar.portfolio.audit import audit_books
 from nextbar.portfolio.dependence import join
 from nextbar.portfolio.figures import EDGES, FIGURES, MIRROR, RISKS, SIDE, Marginals
 from nextbar.portfolio.positions import read_positions
@@ -106,6 +108,22 @@ def test_correlation_moves_in_time():
     held = {"A0": 1.0, "A1": 1.0}
     lately = var99(held, panel_of(np.vstack([calm, tense])))
     assert lately > 1.15 * var99(held, panel_of(np.vstack([tense, calm])))
+
+
+def test_known_report_days_do_not_dilute_the_correlation_of_other_days():
+    shocks, report = multivariate_t(1500, 2, 0.9), np.arange(1500)[:, None] % 63 == [10, 25]
+    jumps = shocks + report * np.random.default_rng(1).normal(0, 6, shocks.shape)
+    row, asset = np.nonzero(report)
+    dates = {"asset": [f"A{k}" for k in asset], "date": days(1500)[row].astype("M8[D]")}
+    events = pl.DataFrame(dates).with_columns(kind=pl.lit("earnings"), timing=pl.lit("before"))
+    events = pl.concat([NO_EVENTS, events], how="diagonal")
+    held, panel = {"A0": 1, "A1": -1}, panel_of(jumps).with_columns(capped="ret")
+    given = read_positions(held), forecasts_of(panel, 1), panel
+    knowing, known = assess_live(*given, events=events).today["var99"][0], 0.01 * VAR99 * 0.2**0.5
+    assert knowing == pytest.approx(known, rel=0.3)
+    assert var99(held, panel) > 1.8 * known
+    books = assess(given[0], forecasts := forecasts_of(panel, 130), panel, events=events)
+    assert audit_books(books.table, given[0], forecasts, panel, events=events)["passed"].all()
 
 
 def test_more_assets_than_bars():

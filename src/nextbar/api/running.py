@@ -108,7 +108,9 @@ class Run:
     def books(self) -> Books:
         given = self.positions, self.forecasts, self.fit.prepared.panel
         with threadpool_limits(1):
-            books = assess(*given, self.sections.portfolio, self.sections.evaluate)
+            books = assess(
+                *given, self.sections.portfolio, self.sections.evaluate, self.forecaster.events
+            )
         books.warn()
         return books
 

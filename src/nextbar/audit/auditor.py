@@ -135,7 +135,8 @@ def _parts(cuts: Cuts) -> Iterator[Check]:
 def _of_books(
     record: Record, positions: pl.DataFrame, books: pl.DataFrame, settings: PortfolioSettings | None
 ) -> Iterator[Check]:
-    results = audit_books(books, positions, record.forecasts, record.panel, settings)
+    given = books, positions, record.forecasts, record.panel, settings
+    results = audit_books(*given, events=record.forecaster.events)
     for name, time, passed in results["portfolio", "time", "passed"].iter_rows():
         fault = f"the figures of {name} differ at {time} when later rows are cut away"
         yield Check("book", name, 1, None if passed else fault)

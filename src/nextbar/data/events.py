@@ -5,7 +5,7 @@ close. With no timing it may be either, so both bars count, and each one's usual
 apart. That finds the hour at which a company reports.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -21,6 +21,7 @@ from nextbar.data.returns import Floats
 from nextbar.data.trailing import ewma, lagged, ratio, trailing_mean, trailing_sum
 
 PREFIX = "event:"  # of the inputs; no plugin's name has a colon
+DUE = "due_"  # of the input that says whether one falls within a horizon
 COVERED_DAYS = 120  # after an asset's own last event, in which it counts as having a calendar
 
 _MOST_KINDS, _FEWEST_IN_A_CALENDAR = 50, 3
@@ -48,13 +49,13 @@ class _Dates:
 
 
 class Calendar:
-    """One asset's events, against its normalised bars."""
+    """One asset's normalised bars, against the events that `with_own_events` gives it."""
 
     def __init__(
         self, bars: pl.DataFrame, events: pl.DataFrame, usual: Mapping[str, float]
     ) -> None:
         self._bars, self._time = bars, bars["time"].to_physical().to_numpy()
-        self._events = _concerning(events, bars)
+        self._events = events
         self._dates = list(_dates(self._events, bars))
         # By key: the bars that carried one, and the variance that the next adds, in mean sizes.
         self._carried: dict[str, np.ndarray] = {}
@@ -98,18 +99,22 @@ class Calendar:
         share = -np.expm1(-2 * lift) * np.nan_to_num(ratio(own, variance))
         return {"event": named, "lift": lift, "event_share": share}
 
+    def carried_lift(self) -> Floats:
+        """The log of how much each bar's own move was expected to be widened."""
+        variance = np.zeros(len(self._time))
+        for key, rows in self._carried.items():
+            variance += np.where(rows, np.nan_to_num(lagged(self._excess[key])), 0)
+        return np.log1p(variance) / 2
+
     def past(self) -> Columns:
         """What this bar was expected to carry, and the events' share of the latest moves.
 
         They let a model see that a large recent move was an event's, and will not last.
         `covered` is whether the asset's own calendar is current.
         """
-        variance, carried = np.zeros(len(self._time)), np.zeros(len(self._time), dtype=bool)
-        for key, rows in self._carried.items():
-            variance += np.where(rows, np.nan_to_num(lagged(self._excess[key])), 0)
-            carried |= rows
+        carried = np.any(list(self._carried.values()), axis=0)
         size = np.abs(observed_returns(self._bars))
-        columns = {"now": np.log1p(variance) / 2}
+        columns = {"now": self.carried_lift()}
         for half_life in _SHARE_HALF_LIVES:
             share = ratio(ewma(size * carried, half_life), ewma(size, half_life))
             columns[f"share_{half_life}"] = np.nan_to_num(share)
@@ -132,8 +137,8 @@ def usual_reactions(training: Sequence[pl.DataFrame], events: pl.DataFrame) -> d
             "sort the same `kind`, such as earnings."
         )
     moves: dict[str, list[float]] = {}
-    for bars in training:
-        for dates in _dates(_concerning(events, bars), bars) if len(bars) and kinds else ():
+    for bars, own in with_own_events([bars for bars in training if len(bars)], events):
+        for dates in _dates(own, bars):
             moved = _reactions(bars)[1][_carried(dates, bars["time"].to_physical().to_numpy())]
             moves.setdefault(dates.key, []).extend(moved[np.isfinite(moved)])
     prior = [_UNSEEN] * _PRIOR_EVENTS
@@ -168,11 +173,16 @@ def calendar_findings(panel: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame
     return from_rows(found)
 
 
-def _concerning(events: pl.DataFrame, bars: pl.DataFrame) -> pl.DataFrame:
-    if not len(events):
-        return events
-    named = pl.col("asset").str.to_lowercase() == bars["asset"][0].lower()
-    return events.filter(named.fill_null(True))
+def with_own_events(
+    assets: Iterable[pl.DataFrame], events: pl.DataFrame
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Each asset's bars, and the events that concern it: its own and those of all."""
+    rows: dict[str | None, list[int]] = {}
+    for row, name in enumerate(events["asset"].str.to_lowercase().to_list() if len(events) else ()):
+        rows.setdefault(name, []).append(row)
+    for bars in assets:
+        own = rows.get(bars["asset"][0].lower(), []) + rows.get(None, [])
+        yield bars, events[sorted(own)] if len(events) else events
 
 
 def _dates(events: pl.DataFrame, bars: pl.DataFrame) -> Iterator[_Dates]:

@@ -47,7 +47,7 @@ class Labeller(Section):
     reactions: dict[str, float]
 
     def transform(self, bars: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
-        """For one asset's normalised bars: `<horizon>/<label>` columns, then the events' inputs.
+        """For normalised bars: `<horizon>/<label>` columns, then the events' inputs.
 
         | label | meaning |
         |---|---|
@@ -59,6 +59,11 @@ class Labeller(Section):
         | `event`, `lift` | the events within the horizon, and the log of how much they widen it |
         | `event_share` | the share of the widened variance that the asset's own events add |
         """
+        each = known_events.with_own_events(by_asset(bars), events)
+        dated = bool(len(events) or self.reactions)
+        return pl.concat([self._of_asset(*given, dated) for given in each], rechunk=True)
+
+    def _of_asset(self, bars: pl.DataFrame, events: pl.DataFrame, dated: bool) -> pl.DataFrame:
         calendar = known_events.Calendar(bars, events, self.reactions)
         inputs = calendar.past()
         columns: dict[str, Any] = {}
@@ -68,8 +73,8 @@ class Labeller(Section):
             labels |= calendar.ahead(expected, length)
             due = labels["event"].is_not_null().to_numpy().astype(float)
             columns |= {f"{horizon}/{name}": values for name, values in labels.items()}
-            inputs |= {f"lift_{horizon}": labels["lift"], f"due_{horizon}": due}
-        inputs = inputs if len(events) or self.reactions else {}
+            inputs |= {f"lift_{horizon}": labels["lift"], f"{known_events.DUE}{horizon}": due}
+        inputs = inputs if dated else {}
         return to_frame(columns | {known_events.PREFIX + k: x for k, x in inputs.items()})
 
 
@@ -77,11 +82,10 @@ def make_labels(
     panel: pl.DataFrame, split: Split, target: TargetSettings, events: pl.DataFrame
 ) -> tuple[Labeller, pl.DataFrame]:
     """Fit on training rows, and label the whole normalised panel."""
-    assets = by_asset(panel)
-    training = [bars.filter(pl.col("time") < split.validation_start) for bars in assets]
+    training = [bars.filter(pl.col("time") < split.validation_start) for bars in by_asset(panel)]
     reactions = known_events.usual_reactions(training, events)
     labeller = Labeller(horizons=target.horizon, split=split, reactions=reactions)
-    labels = pl.concat([labeller.transform(bars, events) for bars in assets], rechunk=True)
+    labels = labeller.transform(panel, events)
     for horizon in target.horizon:
         for part, needed in _FEWEST_ROWS.items():
             check_size(part, int((labels[f"{horizon}/split"] == part).sum()), needed, split)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from nextbar.core.storage import fingerprint
-from nextbar.data.events import PREFIX
+from nextbar.data.events import DUE, PREFIX
 from nextbar.data.schedule import Schedule, refit_instants
 from nextbar.data.split import Split
 from nextbar.models import har
@@ -45,7 +45,7 @@ def describe_training(training: Dataset, split: Split, schedule: Schedule) -> di
         for start, stop in training.runs()
     }
     lengths = [one.bars["horizon"].median() for one in training.each()]
-    due = [k for k, name in enumerate(training.names) if name.startswith(f"{PREFIX}due_")]
+    due = [k for k, name in enumerate(training.names) if name.startswith(PREFIX + DUE)]
     return {
         "split": split.model_dump(mode="json"),
         "instants": schedule.model_dump(mode="json")["instants"],

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from nextbar.core.errors import NextbarError
 from nextbar.data.findings import Finding, in_lines
+from nextbar.data.panel import NO_EVENTS
 from nextbar.evaluation.settings import EvaluateSettings
 from nextbar.portfolio.backtest import backtest, exceptions
 from nextbar.portfolio.figures import (
@@ -114,6 +115,7 @@ def assess(
     panel: Frame,
     settings: PortfolioSettings | None = None,
     evaluate_settings: EvaluateSettings | None = None,
+    events: pl.DataFrame = NO_EVENTS,
 ) -> Books:
     """Today's risk of each book, and its backtest over the test rows.
 
@@ -127,6 +129,8 @@ def assess(
         The normalised panel, sorted by asset and time.
     settings, evaluate_settings
         The `portfolio` and `evaluate` sections of `params.yaml`; by default, their defaults.
+    events
+        The dates that the forecasts allowed for, as in `data/events.parquet`.
 
     Raises
     ------
@@ -134,7 +138,7 @@ def assess(
         For an asset without a forecast, a missing exchange rate or mixed bar lengths.
     """
     rows = forecasts.lazy().filter(pl.col("split").is_in(["test", "live"]))
-    return _assess(positions, rows, panel, settings, evaluate_settings, live=False)
+    return _assess(positions, rows, panel, settings, evaluate_settings, events, live=False)
 
 
 def assess_live(
@@ -143,12 +147,14 @@ def assess_live(
     panel: Frame,
     settings: PortfolioSettings | None = None,
     evaluate_settings: EvaluateSettings | None = None,
+    events: pl.DataFrame = NO_EVENTS,
 ) -> Books:
     """The figures that `assess` gives for the newest origin, without a backtest.
 
     `forecasts` needs only each asset's newest row at each horizon, which is `best`'s if there is
     no `model` column. With each asset's row before it too, `today` has the previous figures.
-    `panel` needs only each asset's last 1,600 bars; the scenarios reach as far back as it does.
+    `panel` needs only each asset's last 1,600 bars or, with `events`, 4,000. The scenarios reach
+    as far back as it does.
     """
     rows, given = forecasts.lazy(), forecasts.collect_schema().names()
     implied = {"model": pl.lit("best"), "split": pl.lit("live"), "actual": pl.lit(None, pl.Float64)}
@@ -156,7 +162,7 @@ def assess_live(
     rows = rows.with_columns(**{name: x for name, x in implied.items() if name not in given})
     recent = pl.col("time").rank("dense", descending=True).over("model", "horizon", "asset") <= 2
     rows = rows.filter(pl.col("model").is_in(MODELS)).filter(recent)
-    return _assess(positions, rows, panel, settings, evaluate_settings, live=True)
+    return _assess(positions, rows, panel, settings, evaluate_settings, events, live=True)
 
 
 def _assess(
@@ -165,6 +171,7 @@ def _assess(
     panel: Frame,
     settings: PortfolioSettings | None,
     evaluate: EvaluateSettings | None,
+    events: pl.DataFrame,
     live: bool,
 ) -> Books:
     settings = settings or PortfolioSettings.model_validate({})
@@ -173,7 +180,7 @@ def _assess(
     horizons = assets["horizon"].unique(maintain_order=True)
     names = assets["asset"].unique(maintain_order=True).to_list()
     books = [] if positions is None else gather_books(positions, names, settings.currency)
-    series = read_series(panel, {leg.asset for book in books for leg in book.legs})
+    series = read_series(panel, {leg.asset for book in books for leg in book.legs}, events)
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
     findings: list[Finding] = []
 

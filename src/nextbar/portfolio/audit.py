@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from nextbar.data.panel import NO_EVENTS
 from nextbar.portfolio.assess import Frame, assess_live
 from nextbar.portfolio.figures import FIGURES, TIME
 from nextbar.portfolio.holdings import matched, split_ratios
@@ -29,6 +30,7 @@ def audit_books(
     panel: Frame,
     settings: PortfolioSettings | None = None,
     cuts: int = 3,
+    events: pl.DataFrame = NO_EVENTS,
 ) -> pl.DataFrame:
     """Make each book's figures again at some origins, with every later row cut away.
 
@@ -63,6 +65,7 @@ def audit_books(
                 forecasts.lazy().filter(then).drop("actual", "split"),
                 panel.lazy().filter(then),
                 settings,
+                events=events,
             ).table
             made = table.filter(time=time).join(again, on=_KEYS, how="left", suffix="_again")
             before = made.select(FIGURES).to_numpy()

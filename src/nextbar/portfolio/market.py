@@ -15,7 +15,8 @@ from nextbar.core.errors import NextbarError
 from nextbar.core.settings import parse_duration
 from nextbar.data.calendar import Ints
 from nextbar.data.distribution import Distribution
-from nextbar.data.panel import by_asset
+from nextbar.data.events import Calendar, with_own_events
+from nextbar.data.panel import NO_EVENTS, by_asset
 from nextbar.data.returns import Floats
 from nextbar.portfolio.figures import FIGURES, QUANTILES, SHORTFALLS, TIME, Marginals
 
@@ -64,12 +65,19 @@ class Series:
         return (row < 0) | (time - self.time[row] > np.maximum(limit, 2 * self.step[row]))
 
 
-def read_series(panel: pl.DataFrame | pl.LazyFrame, assets: set[str]) -> dict[str, Series]:
-    bars = panel.lazy().select("asset", "time", *_PANEL, "doubtful", "retracted")
-    series = {}
-    for own in by_asset(bars.filter(pl.col("asset").is_in(list(assets))).collect()):
+def read_series(
+    panel: pl.DataFrame | pl.LazyFrame, assets: set[str], events: pl.DataFrame = NO_EVENTS
+) -> dict[str, Series]:
+    """A score is a return over the width that was expected of it, its known events included.
+
+    Otherwise report days would count twice: in their own forecasts, and in every day's shape.
+    """
+    read = "asset", "time", *_PANEL, "doubtful", "retracted", *["capped"] * bool(len(events))
+    bars, series = panel.lazy().select(read).filter(pl.col("asset").is_in(list(assets))), {}
+    for own, dates in with_own_events(by_asset(bars.collect()), events):
         close, factor, ret, volatility, step, filled, observed = (own[c].to_numpy() for c in _PANEL)
-        score = np.where(observed, ret / np.append(np.inf, volatility[:-1]), 0.0)
+        width = np.append(np.inf, volatility[:-1]) * np.exp(Calendar(own, dates, {}).carried_lift())
+        score = np.where(observed, ret / width, 0.0)
         score = np.nan_to_num(score).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
         doubtful, retracted = own["doubtful"].to_numpy(), own["retracted"].to_numpy()
         split = np.abs(np.diff(np.log(factor), prepend=np.log(factor[0]))) > _LARGE_ADJUSTMENT
