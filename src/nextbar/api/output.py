@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from nextbar.core.errors import NextbarError
+from nextbar.core.storage import writing
 
 _SUFFIXES = (".csv", ".parquet", ".xlsx")
 _OWN_COLUMNS = {"model", "asset", "q0.01", "drift"}
@@ -17,7 +18,9 @@ def check_output(path: Path) -> str:
     """Its suffix. A file is judged by what it holds, so no link or spelling gets round this."""
     if (suffix := path.suffix.lower()) not in _SUFFIXES:
         raise NextbarError(f"{path} names no format: end it with .csv, .parquet or .xlsx.")
-    if path.exists() and not (path.is_file() and _holds_forecasts(path, suffix)):
+    with writing(path):
+        taken = path.exists() and not (path.is_file() and _holds_forecasts(path, suffix))
+    if taken:
         raise NextbarError(
             f"{path} exists, and holds something other than earlier forecasts. It is left as it "
             "is: choose another name."

@@ -13,6 +13,7 @@ from nextbar.api.params import over_defaults
 from nextbar.audit.auditor import audit
 from nextbar.audit.record import Record
 from nextbar.core.errors import NextbarError
+from nextbar.core.storage import writing
 from nextbar.data.findings import warn_of
 from nextbar.data.panel import NO_EVENTS
 from nextbar.data.quality import all_findings, quality_table
@@ -146,8 +147,9 @@ class Run:
             The file, which opens in a browser without a network.
         """
         path = Path(path).expanduser()
-        if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-            raise NextbarError(f"{path} is no HTML file: give a name such as report.html.")
+        with writing(path):
+            if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+                raise NextbarError(f"{path} is no HTML file: give a name such as report.html.")
         write_text(path, render(self._studied, self.sections.report))
         return path
 

@@ -9,23 +9,47 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from nextbar.core.errors import NextbarError
+
+
+class WriteError(NextbarError, OSError):
+    """A place cannot be written. `strerror` is the cause alone."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's errors become one that names `path`, which is the place that the user knows."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or str(error)
+        if isinstance(error, FileExistsError | NotADirectoryError):
+            cause = "a file stands where it needs a folder"
+        refusal = WriteError(
+            f"{path} cannot be written: {cause}. Check the place, its permissions and its free "
+            "space, and close any program that has it open."
+        )
+        refusal.strerror = cause
+        raise refusal from None
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path for a file or folder, which takes the place of `path` once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
     earlier = path.with_name(f".{path.name}.{os.getpid()}.earlier.partial")
-    try:
-        yield scratch
-        if scratch.is_dir() and path.is_dir():  # Moved aside, so that it is never half deleted.
-            path.replace(earlier)
-        scratch.replace(path)
-    finally:
-        shutil.rmtree(earlier, ignore_errors=True)
-        if scratch.is_dir():
-            shutil.rmtree(scratch)
-        scratch.unlink(missing_ok=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            if scratch.is_dir() and path.is_dir():  # Moved aside, so that it is never half deleted.
+                path.replace(earlier)
+            scratch.replace(path)
+        finally:
+            shutil.rmtree(earlier, ignore_errors=True)
+            if scratch.is_dir():
+                shutil.rmtree(scratch)
+            scratch.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -12,7 +12,7 @@ import polars as pl
 
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section, suggest
-from nextbar.core.storage import replacing
+from nextbar.core.storage import replacing, writing
 from nextbar.data.clean import CleanSettings
 from nextbar.data.findings import warn_of
 from nextbar.data.labels import Labeller
@@ -188,7 +188,9 @@ class Forecaster:
         folder = Path(folder).expanduser().resolve()
         if folder == Path.cwd():
             raise NextbarError("Saving would replace the current folder: name one inside it.")
-        if others := _others(folder):
+        with writing(folder):
+            others = _others(folder)
+        if others:
             raise NextbarError(
                 f"{folder} holds something else ({others[0].name}): move that, or save elsewhere."
             )

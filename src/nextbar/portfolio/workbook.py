@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 import xlsxwriter
 
-from nextbar.core.errors import NextbarError
 from nextbar.core.storage import replacing
 from nextbar.data.findings import Finding
 from nextbar.portfolio.assess import Books
@@ -67,20 +66,15 @@ def write_workbook(
     same bytes. `forecasts`, if given, have a last sheet with all of their columns.
     """
     newest: Any = books.assets["time"].max()
-    try:
-        with (
-            replacing(path) as scratch,
-            scratch.open("wb") as file,
-            xlsxwriter.Workbook(file, {"in_memory": True}) as workbook,
-        ):
-            workbook.set_properties({"title": "Risk", "created": newest or datetime(2000, 1, 1)})
-            for sheet in _sheets(books, findings) + _forecast_sheets(forecasts):
-                if len(sheet.table) or sheet.when_empty:
-                    _write(workbook, sheet)
-    except OSError as error:
-        raise NextbarError(
-            f"{path} cannot be written: {error.strerror}. Close it if it is open in a spreadsheet."
-        ) from None
+    with (
+        replacing(path) as scratch,
+        scratch.open("wb") as file,
+        xlsxwriter.Workbook(file, {"in_memory": True}) as workbook,
+    ):
+        workbook.set_properties({"title": "Risk", "created": newest or datetime(2000, 1, 1)})
+        for sheet in _sheets(books, findings) + _forecast_sheets(forecasts):
+            if len(sheet.table) or sheet.when_empty:
+                _write(workbook, sheet)
 
 
 def _risks(prefix: str = "", kind: str = _MONEY) -> Columns:
@@ -99,6 +93,9 @@ def _sheets(books: Books, findings: pl.DataFrame | None) -> list[_Sheet]:
     )
     held = _BOOK | {"asset": ("Asset", _TEXT), "value": ("Value", _MONEY)}
     dates = {"time": ("Prices of", _TIME), "target_time": ("Until", _TIME)}
+    changes = {"previous_time": ("Change since", _TIME)} | {
+        f"change_{k}": (f"Change in {_RISK_NAMES[k]}", _MONEY) for k in ("var99", "es975")
+    }
     found = [books.findings] + ([] if findings is None else [findings.select(Finding._fields)])
     return [
         _Sheet(
@@ -110,8 +107,7 @@ def _sheets(books: Books, findings: pl.DataFrame | None) -> list[_Sheet]:
             | {"oldest_price": ("Oldest price", _TIME)}
             | {"net": ("Net value", _MONEY), "gross": ("Gross value", _MONEY)}
             | _risks()
-            | {"previous_time": ("Change since", _TIME)}
-            | {f"change_{k}": (f"Change in {_RISK_NAMES[k]}", _MONEY) for k in ("var99", "es975")},
+            | (changes if today["previous_time"].count() else {}),
         ),
         _Sheet(
             "Positions",
