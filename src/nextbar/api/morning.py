@@ -85,7 +85,8 @@ class Outlook:
             assets, currency = best["asset"].unique().sort().to_list(), self.settings[0].currency
             books = gather_books(self.positions, assets, currency)
             held = {leg.asset for book in books for leg in book.legs}
-        found = assess_live(self.positions, best, self._panel(held), *self.settings)
+        both = pl.concat([self.latest.previous.filter(model=BEST), best], how="diagonal")
+        found = assess_live(self.positions, both, self._panel(held), *self.settings)
         found.warn()
         return found
 
@@ -95,7 +96,8 @@ class Outlook:
         Raises
         ------
         NextbarError
-            For another suffix, or a file that exists and that this method did not write.
+            For another suffix, a place that cannot be written, or a file that exists and that
+            this method did not write.
         """
         path = Path(path).expanduser()
         suffix, path = check_output(path), path.resolve()
@@ -111,6 +113,8 @@ class Outlook:
 
     def review(self, journal: str | Path) -> pl.DataFrame:
         """What became of each forecast in the journal, by these prices. It writes nothing.
+
+        A forecast is left out if the prices lack its asset, or any of its book's, or its bar's day.
 
         Returns
         -------

@@ -87,7 +87,8 @@ class Tracker:
         """What is unlike training in the latest inputs, or nothing."""
         return self._preparation.training_range.drift(self.inputs)
 
-    def _take(self, bars: pl.DataFrame, context: Context | None) -> None:
+    def _take(self, bars: pl.DataFrame, context: Context | None, earlier: int = 0) -> None:
+        """With the inputs for a forecast from the newest bar, or from up to `earlier` before it."""
         preparation, forecaster = self._preparation, self._forecaster
         if context is not None:
             self._context = context
@@ -106,6 +107,7 @@ class Tracker:
         fold = int(forecaster.schedule.fold(time[-1:])[0])
         members = forecaster.members(self._names, fold)
         history = max(drift.BARS, *(forecaster.folds.predictor(m, fold).history for m in members))
+        history += earlier
         if history > self._history:
             self._history, settled = history, None
         kept = max([MEMORY, *(one.history for one in self._families)]) + history + _SETTLING_BARS
@@ -130,8 +132,8 @@ class Tracker:
             self.features |= {name: values[-new:] for name, values in columns.items()}
         candidates = with_events(self.features, self._labels.tail(new))
         inputs = preparation.selection.transform(self.normalised.tail(new), candidates)
-        earlier = self.inputs[:-1] if settled is not None else self.inputs[:0]
-        self.inputs = np.vstack([earlier, inputs])[-self._history :]
+        standing = self.inputs[:-1] if settled is not None else self.inputs[:0]
+        self.inputs = np.vstack([standing, inputs])[-self._history :]
         if self.normalised["split"][-1] is None:
             raise MotionlessError(
                 f"{self.normalised['asset'][0]} has no forecast: its price has not moved lately."
@@ -139,9 +141,12 @@ class Tracker:
 
 
 def _newest_tables(
-    forecaster: Forecaster, models: Sequence[str], trackers: list[Tracker]
+    forecaster: Forecaster, models: Sequence[str], trackers: list[Tracker], earlier: int = 0
 ) -> Tables:
-    """The forecasts from each tracker's newest bar, in one pass through the models."""
+    """The forecasts from each tracker's newest bar, in one pass through the models.
+
+    If its origin before that one is at most `earlier` bars back, that has a row too.
+    """
     bars = pl.concat((one.normalised for one in trackers), rechunk=True)
     labels = pl.concat((one._labels for one in trackers), rechunk=True)
     names, ends = (
@@ -152,15 +157,24 @@ def _newest_tables(
     for one, end in zip(trackers, ends, strict=True):
         recent = one.inputs[-len(one.normalised) :]
         inputs[end - len(recent) : end] = recent
-    data, facts = Dataset.of(bars, labels, inputs, names), origin_facts(bars, labels)[ends - 1]
-    return price_tables(forecaster, models, data, ends - 1, facts)
+    facts, rows = origin_facts(bars, labels), []
+    origin = labels.select(pl.any_horizontal(pl.col("^.*/part$").is_not_null())).to_series()
+    for one, newest in zip(trackers, ends - 1, strict=True):
+        before = range(newest - min(earlier, len(one.normalised) - 1), newest)
+        rows += [*[row for row in before if origin[row]][-1:], newest]
+    data = Dataset.of(bars, labels, inputs, names)
+    return price_tables(forecaster, models, data, np.array(rows), facts[np.array(rows)])
 
 
 @dataclass(frozen=True)
 class Latest:
-    """Each asset's newest forecasts, its latest normalised bars, and what bears on them."""
+    """Each asset's newest forecasts, its latest normalised bars, and what bears on them.
+
+    `previous` has the forecasts from each asset's origin before its newest.
+    """
 
     forecasts: pl.DataFrame
+    previous: pl.DataFrame
     panel: pl.DataFrame
     findings: pl.DataFrame
 
@@ -172,6 +186,7 @@ def forecast_latest(
     context, preparation = context_series(bars), forecaster.preparation
     classes = preparation.normalizer.classes
     trackers, left_out = [], {}
+    earlier = preparation.clean.max_fill + 2  # past a filled gap and a false bar
     for series in by_asset(bars.filter(pl.col("asset_class") != CONTEXT)):
         asset = series["asset"][0]
         if reason := unusable(series, preparation.clean, newly_listed=True):
@@ -181,13 +196,13 @@ def forecast_latest(
             series = series.with_columns(asset_class=pl.lit(classes[asset]))
         tracker = Tracker(forecaster, models)
         try:
-            tracker._take(series, context)
+            tracker._take(series, context, earlier)
             trackers.append(tracker)
         except MotionlessError:
             left_out[asset] = "its price has not moved lately"
     if not trackers:
         raise nothing_left(left_out)
-    rows = pl.concat(_newest_tables(forecaster, models, trackers).values(), how="diagonal")
+    rows = pl.concat(_newest_tables(forecaster, models, trackers, earlier).values(), how="diagonal")
     drifts = {one.normalised["asset"][0]: one.drift for one in trackers}
     panel = pl.concat(one.normalised for one in trackers)
     gone = [
@@ -197,10 +212,13 @@ def forecast_latest(
     every = pl.concat(
         [*findings, found.from_rows(gone), calendar_findings(panel, forecaster.events)]
     )
+    times = found.newest_times(panel)
+    newest = pl.col("time") == pl.col("asset").replace_strict(times)
     return Latest(
-        rows.with_columns(drift=pl.col("asset").replace_strict(drifts)),
+        rows.filter(newest).with_columns(drift=pl.col("asset").replace_strict(drifts)),
+        rows.filter(~newest),
         panel,
-        found.pressing(every, found.newest_times(panel)),
+        found.pressing(every, times),
     )
 
 
@@ -225,4 +243,4 @@ def read_latest(
     findings = pl.concat([latest.findings, unread])
     said = findings.group_by("asset").agg(findings=pl.col("action").str.join(" "))
     table = with_var(latest.forecasts).join(said, on="asset", how="left", maintain_order="left")
-    return bars, Latest(table, latest.panel, findings)
+    return bars, replace(latest, forecasts=table, findings=findings)
