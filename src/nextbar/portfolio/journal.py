@@ -85,6 +85,9 @@ def read_journal(path: Path) -> pl.DataFrame:
 def review(path: Path, cleaned: pl.DataFrame) -> pl.DataFrame:
     """What became of each recorded forecast, by the present cleaned or normalised bars.
 
+    One is left out if the bars cannot tell: they lack an asset or exchange rate that it rests on,
+    or they start after its origin or end before it.
+
     Returns
     -------
     DataFrame
@@ -92,12 +95,13 @@ def review(path: Path, cleaned: pl.DataFrame) -> pl.DataFrame:
         recorded VaR and shortfalls, the highest `confidence` whose VaR the loss exceeded, and a
         `status`: `breached` or `held`, by the 99% VaR; `doubtful` if it was breached at a price
         that may yet prove false; `open` until the horizon ends; `void` if a price at either end
-        proved false, or is not among the bars.
+        proved false, or has gone from among the bars.
     """
     recorded, bars = read_journal(path), _Bars(cleaned)
     schema = pl.Schema({"status": pl.String, "date": pl.Int64, "actual": pl.Float64})
     results = [bars.outcome(row) for row in recorded.iter_rows(named=True)]
     table = recorded.hstack(pl.DataFrame(results, schema=schema, orient="row"))
+    table = table.drop_nulls("status")
     status = pl.col("status")
     judged = pl.when(exceeded() == 99).then(status).otherwise(pl.lit("held"))
     return table.select(
@@ -124,26 +128,27 @@ class _Bars:
         }
         self.routes: dict[tuple[str, str], tuple[Leg, ...] | None] = {}
 
-    def outcome(self, row: dict[str, Any]) -> tuple[str, int | None, float | None]:
+    def outcome(self, row: dict[str, Any]) -> tuple[str | None, int | None, float | None]:
         spans = []  # Each position's value, and the origin of each of its legs.
         if row["kind"] == "asset":
             spans.append((1.0, [(Leg(row["name"]), row["time"], True)]))
         for held in json.loads(row["holdings"] or "[]"):
             if (rates := self._rates(held["currency"], row["currency"])) is None:
-                return "void", None, None
+                return None, None, None
             own = Leg(held["asset"]), datetime.fromisoformat(held["price_time"]), True
             spans.append((held["value"], [own, *((rate, row["time"], False) for rate in rates)]))
+
+        if not all(self._covers(*leg) for _, legs in spans for leg in legs):
+            return None, None, None
 
         profit, ends, status = 0.0, [], "breached"
         for value, legs in spans:
             growth = 1.0
             for leg, origin, exact in legs:
-                if leg.asset not in self.assets:
-                    return "void", None, None
                 time, doubtful, false, level = self.assets[leg.asset]
-                tick = np.datetime64(origin, "us").astype(np.int64)
+                tick = _tick(origin)
                 start = np.searchsorted(time, tick, side="right") - 1
-                if start < 0 or false[start] or (exact and time[start] != tick):
+                if false[start] or (exact and time[start] != tick):
                     return "void", None, None
                 if (end := target_rows(time, np.array(start), row["horizon"])) >= len(time):
                     return "open", None, None
@@ -158,6 +163,12 @@ class _Bars:
             )
         return status, max(ends), profit
 
+    def _covers(self, leg: Leg, origin: datetime, exact: bool) -> bool:
+        if leg.asset not in self.assets:
+            return False
+        time, tick = self.assets[leg.asset][0], _tick(origin)
+        return bool(time[0] <= tick and (tick <= time[-1] or not exact))
+
     def _rates(self, currency: str, book: str) -> tuple[Leg, ...] | None:
         if (currency, book) not in self.routes:
             try:
@@ -165,6 +176,10 @@ class _Bars:
             except NextbarError:
                 self.routes[currency, book] = None
         return self.routes[currency, book]
+
+
+def _tick(time: datetime) -> np.int64:
+    return np.datetime64(time, "us").astype(np.int64)
 
 
 @contextmanager
