@@ -102,7 +102,7 @@ class Artifacts:
         parts = (
             own.filter(kind.is_in(_OF_POSITIONS)),
             pressing(self.findings, self.newest_bars),
-            own.filter(kind == "empty book"),
+            own.filter(kind.is_in(["empty book", "late price"])),
         )
         every = pl.concat(parts, how="vertical_relaxed")
         return every.sort(~kind.is_in(DECISIONS), maintain_order=True)
