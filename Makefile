@@ -43,6 +43,7 @@ lint: $(TOOLS)
 # `make bench ONLY="welch ssa"` runs some.
 bench: .venv/installed-dev-bench-reference
 	"$(BIN)/python" -m benchmarks.run $(ONLY)
+	"$(BIN)/python" -m studies.page
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

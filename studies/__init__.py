@@ -1,4 +1,4 @@
-"""Long experiments, run through the library. docs/replication.md has their results."""
+"""Long experiments, run through the library. docs/ has their results."""
 
 # The modules that have `STUDIES`.
-GROUPS = ("general", "fate_net", "msnet", "hyperflow", "leaks", "timed", "worth", "books")
+GROUPS = ("general", "fate_net", "msnet", "hyperflow", "leaks", "timed", "worth", "accuracy")

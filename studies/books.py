@@ -1,33 +1,22 @@
-"""Random books of stocks: each model's pinball loss beside that of a strong, plain base.
+"""Random books: each model's pinball loss beside that of a strong, plain base.
 
 The base has GJR-GARCH-t volatilities, a correlation matrix of their residuals (exponential means
 at decays 0.985 and 0.998, mixed 60:40), and the quantiles of the book's own scaled history.
 """
 
-import warnings
 from datetime import datetime
 
 import numpy as np
 import polars as pl
-from arch import arch_model
 from scipy.signal import lfilter
 
-import nextbar
 from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
-from nextbar.data.returns import Floats
 from nextbar.portfolio.assess import assess
 from nextbar.portfolio.positions import read_positions
-from studies.config import Config, merged, only
+from studies import plain_garch
 
 _DECAYS = {0.985: 0.6, 0.998: 0.4}
 _WARM_UP = 250
-
-
-def stocks(config: Config) -> pl.DataFrame:
-    """A new workspace's run on the stocks and their events, with the models under `books`."""
-    own = config.books
-    run = nextbar.run(config.source("stocks"), merged(only(own.models), own.params))
-    return books(run.forecasts, run.fit.prepared.panel, own.count)
 
 
 def random_books(assets: list[str], count: int = 20, size: int = 10, seed: int = 0) -> pl.DataFrame:
@@ -42,24 +31,15 @@ def random_books(assets: list[str], count: int = 20, size: int = 10, seed: int =
     return read_positions(pl.DataFrame(rows))
 
 
-def _garch(returns: Floats, fitted_rows: int) -> Floats:
-    """Each bar's forecast of the next return's deviation, by plain `arch`."""
-    model = arch_model(100 * returns, p=1, o=1, q=1, dist="t", rescale=False)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        fit = dict(model.fit(last_obs=fitted_rows, disp="off", show_warning=False).params)
-    shock = 100 * returns - fit["mu"]
-    news = fit["omega"] + (fit["alpha[1]"] + fit["gamma[1]"] * (shock < 0)) * shock**2
-    start = [fit["beta[1]"] * shock[:fitted_rows].var()]
-    return np.sqrt(lfilter([1], [1, -fit["beta[1]"]], news, zi=start)[0]) / 100
-
-
 def base(positions: pl.DataFrame, panel: pl.DataFrame, test_start: datetime) -> pl.DataFrame:
     """The base's quantiles of each book's profit, one bar ahead of each test origin."""
     held = panel.filter(pl.col("asset").is_in(positions["asset"].to_list()))
     wide = held.pivot("asset", index="time", values="ret").drop_nulls().sort("time")
     first = wide["time"].search_sorted(test_start)
-    deviations = {name: _garch(wide[name].to_numpy(), first) for name in wide.columns[1:]}
+    deviations = {
+        name: np.sqrt(plain_garch.fit(wide[name].to_numpy(), first)[1]) / 100
+        for name in wide.columns[1:]
+    }
     tables = []
     for (name,), book in positions.partition_by("portfolio", as_dict=True).items():
         returns, value = wide.select(book["asset"].to_list()).to_numpy(), book["value"].to_numpy()
@@ -84,14 +64,18 @@ def base(positions: pl.DataFrame, panel: pl.DataFrame, test_start: datetime) -> 
 
 def books(forecasts: pl.DataFrame, panel: pl.DataFrame, count: int = 20) -> pl.DataFrame:
     """By kind of book, horizon and model: the mean over books of the pinball loss over the base's
-    (at one bar), and of the shares of days beyond the 95% and 99% VaR."""
+    (at one bar), and of the shares of days beyond the 95% and 99% VaR.
+
+    The base needs one calendar, so with several asset classes there is no base and no ratio.
+    """
     positions = random_books(forecasts["asset"].unique().to_list(), count)
     table = assess(positions, forecasts, panel).table.drop_nulls("actual")
-    one_bar = pl.col("horizon").cast(pl.String) == "1"
-    outcomes = table.filter(one_bar, model="best").drop(QUANTILE_COLUMNS)
-    start = outcomes.select(pl.col("time").min()).item()
-    plain = outcomes.join(base(positions, panel, start), on=["portfolio", "time"])
-    table = pl.concat([table, plain.with_columns(model=pl.lit("base"))], how="diagonal")
+    if panel["asset_class"].n_unique() == 1:
+        one_bar = pl.col("horizon").cast(pl.String) == "1"
+        outcomes = table.filter(one_bar, model="best").drop(QUANTILE_COLUMNS)
+        start = outcomes.select(pl.col("time").min()).item()
+        plain = outcomes.join(base(positions, panel, start), on=["portfolio", "time"])
+        table = pl.concat([table, plain.with_columns(model=pl.lit("base"))], how="diagonal")
     quantiles = table.select(QUANTILE_COLUMNS[SCORED]).to_numpy()
     loss = pinball(quantiles, table["actual"].to_numpy(), LEVELS[SCORED])
     each = (
@@ -111,6 +95,3 @@ def books(forecasts: pl.DataFrame, panel: pl.DataFrame, count: int = 20) -> pl.D
         .group_by("books", "horizon", "model", maintain_order=True)
         .agg(pl.col("pinball_ratio", "var95_rate", "var99_rate").mean())
     )
-
-
-STUDIES = (stocks,)

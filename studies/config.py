@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import chdir
+from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
@@ -59,9 +60,9 @@ class Worth(Overrides):
     seeds: int = Field(ge=2)
 
 
-class Books(Overrides):
-    models: list[str]
-    count: int = Field(ge=2)
+class Accuracy(Overrides):
+    stocks_until: date
+    books: int = Field(ge=2)
 
 
 class Config(Section):
@@ -71,7 +72,7 @@ class Config(Section):
     budgets: dict[str, Budget]
     timed: Timed
     worth: Worth
-    books: Books
+    accuracy: Accuracy
 
     @staticmethod
     def read(folder: Path) -> "Config":

@@ -81,9 +81,18 @@ stages:
       outs:
         - tables/worth_${item}.csv: {cache: false}
 
-  books:
-    cmd: cd .. && python -m studies books stocks
-    deps: ["${data.stocks}", stamps/books, stamps/defaults]
-    params: [books]
-    outs:
-      - tables/books_stocks.csv: {cache: false}
+  accuracy:
+    foreach:
+      stocks: ${data.stocks}
+      stocks_2019: ${data.stocks}
+      no_calendar: ${data.stocks}
+      panel: ${data.panel}
+      panel_2019: ${data.panel}
+      alone: ${data.stocks}
+      sample: accuracy.py  # It reads no file.
+    do:
+      cmd: cd .. && python -m studies accuracy ${key}
+      deps: ["${item}", stamps/accuracy, stamps/defaults]
+      params: [accuracy]
+      outs:
+        - tables/accuracy_${key}.csv: {cache: false}

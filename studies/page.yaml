@@ -1,5 +1,57 @@
-# The tables of docs/replication.md, with the papers' own figures. `Table` in page.py has the keys.
+# The studies' tables in the manual, with the papers' own figures. `Table` in page.py has the keys.
 tables:
+  headline:
+    study: [accuracy_stocks, accuracy_sample, accuracy_alone]
+    where: days = 'all' and horizon = 1
+    by: [data]
+    formats: &ratio {pinball_ratio: .3f}
+    columns:
+      "pinball loss over GARCH's: `best`": [model = 'best', pinball_ratio]
+      "`har`": [model = 'har', pinball_ratio]
+      "`best`'s 99% VaR breached": [model = 'best', var99_rate]
+  accuracy:
+    study: [accuracy_stocks, accuracy_no_calendar, accuracy_panel, accuracy_sample, accuracy_alone]
+    where: days = 'all' and model not in ('plain_garch', 'naive', 'ridge')
+    by: [data, horizon]
+    formats: *ratio
+    across: [model, pinball_ratio]
+    columns:
+      "`best`'s MAE over the last close's": [model = 'best', mae_ratio]
+  breaches:
+    study: [accuracy_stocks, accuracy_stocks_2019, accuracy_no_calendar, accuracy_panel,
+            accuracy_panel_2019, accuracy_sample, accuracy_alone]
+    where: days = 'all'
+    by: [data, test_from]
+    columns:
+      "`best`, 1 bar": [model = 'best' and horizon = 1, var99_rate, var99_upper_rate]
+      "`best`, 10 bars": [model = 'best' and horizon = 10, var99_rate, var99_upper_rate]
+      "`garch`, 1 bar": [model = 'garch' and horizon = 1, var99_rate, var99_upper_rate]
+      "`garch`, 10 bars": [model = 'garch' and horizon = 10, var99_rate, var99_upper_rate]
+  breaches_by_day:
+    study: [accuracy_stocks, accuracy_panel]
+    where: days <> 'all' and model = 'best'
+    by: [data, days]
+    figures: [rows, var95_rate, var99_rate, var99_upper_rate]
+  books_loss:
+    study: [accuracy_stocks, accuracy_stocks_2019]
+    where: books is not null and horizon = 1 and model <> 'base'
+    by: [test_from, books]
+    formats: *ratio
+    across: [model, pinball_ratio]
+  books_breaches:
+    study: [accuracy_stocks, accuracy_stocks_2019, accuracy_panel, accuracy_panel_2019]
+    where: books is not null
+    by: [data, test_from, books]
+    formats: {var99_rate: .2%}
+    columns:
+      "`best`, 1 bar": [model = 'best' and horizon = 1, var99_rate]
+      "`best`, 10": [model = 'best' and horizon = 10, var99_rate]
+      "`garch`, 1 bar": [model = 'garch' and horizon = 1, var99_rate]
+      "`garch`, 10": [model = 'garch' and horizon = 10, var99_rate]
+      "`historical`, 1 bar": [model = 'historical' and horizon = 1, var99_rate]
+      "`historical`, 10": [model = 'historical' and horizon = 10, var99_rate]
+      "`riskmetrics`, 1 bar": [model = 'riskmetrics' and horizon = 1, var99_rate]
+      "`riskmetrics`, 10": [model = 'riskmetrics' and horizon = 10, var99_rate]
   families:
     study: worth_families
     by: [family]
@@ -8,10 +60,6 @@ tables:
     study: worth_searches
     by: [search]
     figures: [base_seconds, seconds, har, without, with, change, seed_range]
-  books:
-    study: books_stocks
-    by: [books, horizon, model]
-    figures: [pinball_ratio, var95_rate, var99_rate]
   neuralforecast:
     study: timed_neuralforecast
     by: [model]
@@ -298,6 +346,7 @@ figures:  # each one's title and format
   rank_stability: [rank stability, .3f]
   ratio_to_best: ['over `best`', .4f]
   rmse: [RMSE, '#.4g']
+  rows: [forecasts, ',d']
   runs: [runs, d]
   seconds: [CPU seconds, .1f]
   seed_range: [range of seeds, .4f]
@@ -310,6 +359,7 @@ figures:  # each one's title and format
   var95: [VaR 95, .2f]
   var95_rate: [95% VaR breached, .1%]
   var99_rate: [99% VaR breached, .1%]
+  var99_upper_rate: [by a short position, .1%]
   weight_autocorrelation: [their autocorrelation, .3f]
   weight_variation: [variation of weights, .3f]
   with: [with, .4f]

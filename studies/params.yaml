@@ -58,8 +58,8 @@ worth:
   seeds: 3
   params: {}
 
-# Random books of ten stocks.
-books:
-  models: [hyperflow]
-  count: 20
+# The default settings on the stocks, the panel and the sample, for docs/performance.md.
+accuracy:
+  stocks_until: "2024-12-06"  # later bars are left out, so that a download covers the same days
+  books: 20                   # random ones, of ten assets each
   params: {}

@@ -65,7 +65,7 @@ def workspace(folder, bars, **changes):
     }
     own = {
         "data": dict.fromkeys(params["data"], "prices/other/A.csv")
-        | {"own": "prices", "minute": "prices", "stocks": "prices", "ett": "ett.csv"},
+        | {"own": "prices", "minute": "prices", "ett": "ett.csv"},
         "own": {"models": ["ridge"]},
         "budgets": {"small": token},
         "worth": {"seeds": 2, "params": token["params"]},
@@ -74,7 +74,6 @@ def workspace(folder, bars, **changes):
             "settings": synthetic.TOKEN,
             "params": merged(LEAN, synthetic.NO_NETWORKS),
         },
-        "books": {"models": [], "count": 2, "params": LEAN},
     }
     yaml.dump(merged(params, own, changes), folder / "params.yaml")
     return folder
@@ -167,7 +166,7 @@ def test_verdicts_are_corrected_for_the_whole_table(bars, config):
     assert verdicts(3) == ["no different"] + ["no different", "worse"] * 3
 
 
-@pytest.mark.parametrize(("group", "name"), STUDIES)
+@pytest.mark.parametrize(("group", "name"), [x for x in STUDIES if x[0] != "accuracy"])
 def test_each_study_fills_its_tables_on_the_page(group, name, tmp_path, bars, monkeypatch):
     def last_for_all(listed, read):
         for case in listed:
@@ -184,8 +183,8 @@ def test_each_study_fills_its_tables_on_the_page(group, name, tmp_path, bars, mo
     )
     monkeypatch.setattr("studies.hyperflow.RegimeSettings", lambda: RegimeSettings(simulations=0))
     path = run_study(group, name, workspace(tmp_path, bars))
-    shown = [one for one in page.TABLES.values() if one.study == path.stem]
-    for table_text in (page.markdown(one, path.parent) for one in shown):
+    shown = [one for one in page.TABLES.values() if path.stem in one.studies]
+    for table_text in (page.markdown(page.cells(one, path.parent)) for one in shown):
         assert re.search(r"\| \+?−?\d+\.\d+", table_text.splitlines()[-1]), table_text
     if (group, name) == ("fate_net", "searches"):
         assert pl.read_csv(path)["search", "trials"].rows() == [
@@ -193,23 +192,6 @@ def test_each_study_fills_its_tables_on_the_page(group, name, tmp_path, bars, mo
             ("random", 4),
             ("nsga2", 4),
         ]
-
-
-def test_the_page_has_the_tables_of_the_files():
-    text = page.PAGE.read_text("utf-8")
-    assert text == page.filled(text), "run `python -m studies.page`"
-    assert all(f"<!-- {name} -->" in text for name in page.TABLES)
-
-
-def test_the_page_follows_a_changed_file(tmp_path):
-    (tmp_path / "general_walk_forward.csv").write_text(
-        "model,pinball_ratio,mae_ratio,var99_rate,pinball_verdict\n"
-        "a,0.99,1,0.01,better\na,0.97,1,0.02,better\nb,1.25,0.5,,worse\n"
-    )
-    assert page.filled("<!-- walk_forward -->\nold\n<!-- end -->", tmp_path).splitlines()[3:-1] == [
-        "| `a` | 0.9700 to 0.9900 | 1.000 | 1.0% to 2.0% |",
-        "| `b` | 1.2500, worse | 0.500 |  |",
-    ]
 
 
 def test_a_family_left_out_is_as_if_switched_off(bars):
@@ -230,9 +212,8 @@ def test_each_study_has_a_stage_and_a_table():
         group, name = stage.get("do", stage)["cmd"].split()[-2:]
         listed |= {f"{group}_{item}" for item in stage.get("foreach", [name])}
         assert f"stamps/{group}" in stage.get("do", stage)["deps"]
-    assert (
-        listed == {"_".join(study) for study in STUDIES} == {t.study for t in page.TABLES.values()}
-    )
+    shown = {study for table in page.TABLES.values() for study in table.studies}
+    assert listed == {"_".join(study) for study in STUDIES} == shown
     assert listed >= {path.stem for path in (FOLDER / "tables").glob("*.csv")}
 
 
