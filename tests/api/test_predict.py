@@ -1,6 +1,7 @@
 """`nextbar predict`, in a workspace that holds a saved forecaster and its price files."""
 
 import shutil
+import warnings
 from pathlib import Path
 
 import fastexcel
@@ -14,9 +15,10 @@ from nextbar.cli import app
 from nextbar.core.errors import NextbarError
 from nextbar.core.tables import read_csv
 from nextbar.data.levels import VALUES
-from nextbar.portfolio.journal import read_journal
+from nextbar.portfolio.journal import read_journal, review
+from nextbar.portfolio.workbook import write_workbook
 from nextbar.workspace import files
-from tests.pipeline.workspace import REPOSITORY, set_params
+from tests.pipeline.workspace import REPOSITORY, examples, set_params, shell
 
 RELEASED = REPOSITORY / "tests/released/format_1"
 
@@ -174,6 +176,62 @@ def test_a_breach_is_new_once_and_listed_afterwards(run, later_prices, asset, st
     assert "breached" in output and "breached, new" not in output
     assert_frame_equal(read_journal(files.JOURNAL)[:6], first)
     assert len(read_journal(files.JOURNAL)) == 12
+
+
+def test_the_manuals_scheduler_lets_an_assets_breach_pass(run, later_prices):
+    predict("--record")
+    download(later_prices[:781], BBB=1 - 2 * run.latest.filter(asset="BBB")["var99"][0])
+    assert "breached, new" in shell(Path(), examples("morning.md", "sh")[1])
+
+
+def test_named_files_leave_the_other_assets_records_unjudged(later_prices):
+    predict("--record")
+    download(later_prices)
+    assert "The journal: 6 held." in predict()
+    assert "The journal: 2 held." in predict(files.RAW / "AAA.csv")
+    for name, rows in {"later": slice(785, None), "earlier": slice(770)}.items():
+        bars = nextbar.read(files.RAW / "AAA.csv")[rows]
+        bars = bars.with_columns(doubtful=False, filled=False, retracted=False, factor=1.0)
+        assert review(files.JOURNAL, bars).is_empty(), name
+
+
+@pytest.mark.parametrize("oddity", ["none", "holiday", "false bar"])
+def test_the_workbooks_changes_are_the_pipelines(run, prices, oddity):
+    bars, before = nextbar.read(prices), prices.index[-2]
+    odd = (pl.col("asset") == "AAA") & (pl.col("time") == before)
+    if oddity == "holiday":
+        bars = bars.filter(~odd)
+    elif oddity == "false bar":
+        bars = bars.with_columns(close=pl.when(odd).then(10 * pl.col("close")).otherwise("close"))
+    held = {"AAA": 1e6, "BBB": -4e5} if oddity != "false bar" else {"AAA": 1e6}
+    with warnings.catch_warnings(action="ignore"):
+        whole = nextbar.run(bars, run.params, positions=held)
+        nextbar.outlook(whole.forecaster, bars, positions=held).write("today.xlsx")
+    write_workbook(Path("risk.xlsx"), whole.books)
+    ours, theirs = (
+        pl.read_excel(name, sheet_name="Books", read_options={"header_row": 3})
+        for name in ("today.xlsx", "risk.xlsx")
+    )
+    assert ours["Change in VaR 99%"].abs().min() > 1
+    assert_frame_equal(ours, theirs, abs_tol=0.05)
+
+
+def test_a_place_that_cannot_be_written_is_named(run, prices, monkeypatch):
+    monkeypatch.setitem(vars(run), "_studied", run._artifacts)  # The audit is slow.
+    today = nextbar.outlook(run.forecaster, prices)
+    writers = dict.fromkeys(("a.csv", "a.parquet", "a.xlsx"), today.write)
+    for name, write in (writers | {"saved": run.forecaster.save, "a.html": run.report}).items():
+        for folder, cause in {"params.yaml": "a file stands", "x" * 300: "File name too"}.items():
+            with pytest.raises(NextbarError, match=f"{folder}/{name} cannot be written: {cause}"):
+                write(Path(folder, name))
+
+
+def test_a_late_price_in_a_book_shows_in_the_reports_data_row(run, later_prices):
+    bars = nextbar.read(later_prices).filter(pl.col("time") <= later_prices.index[782])
+    late = bars.filter((pl.col("asset") == "AAA") | (pl.col("time") < pl.col("time").max()))
+    held = nextbar.run(late, run.params, positions={"AAA": 1e6, "BBB": -4e5})
+    assert held.books.findings["asset", "kind"].rows() == [("BBB", "late price")]
+    assert "CHECK 1 finding bears on today's forecasts.\n      BBB" in repr(held)
 
 
 def test_a_stale_price_in_a_book_needs_a_look(later_prices):

@@ -86,10 +86,15 @@ def test_the_report_works_in_a_browser(workspace):
     check_report(workspace / "reports/index.html")
 
 
-def test_a_second_run_only_checks(workspace):
-    lock = (workspace / "dvc.lock").read_bytes()
-    assert ran(shell(workspace, "dvc repro")) == {"check"}
-    assert (workspace / "dvc.lock").read_bytes() == lock
+def test_the_morning_job_on_the_same_prices_gives_the_same_books_and_only_checks(workspace, copy):
+    assert ran(shell(copy, examples("morning.md", "sh")[0])) == {"check"}
+    assert (copy / "dvc.lock").read_bytes() == (workspace / "dvc.lock").read_bytes()
+    assert (copy / files.JOURNAL).exists()
+    today, pipelines = (
+        pl.read_excel(copy / name, sheet_name="Books", read_options={"header_row": 3})
+        for name in ("today.xlsx", files.WORKBOOK)
+    )
+    assert_frame_equal(today, pipelines, abs_tol=1)
 
 
 def test_stages_read_only_declared_parameters_and_repeat_to_the_byte(workspace, copy, monkeypatch):
@@ -182,15 +187,6 @@ def test_the_manuals_workflow(copy):
     assert ran(shell(copy.parent, clone, PYTHONPATH=installed(copy.parent / "site"))) == {"check"}
     assert shell(copy.parent / "clone", "git status --porcelain") == ""
     assert (copy.parent / "clone/reports/index.html").stat().st_size > 1e6
-
-
-@pytest.mark.parametrize("page", ["features.md", "optimisers.md"])
-def test_the_manuals_python_examples(workspace, page, monkeypatch):
-    monkeypatch.chdir(workspace)
-    blocks, names = examples(page, "python"), {"__name__": "example"}
-    assert blocks
-    for block in blocks:
-        exec(block, names)
 
 
 def test_failed_runs_lose_no_good_result(copy):

@@ -45,7 +45,7 @@ def ran(output):
 
 
 def examples(page, language):
-    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
+    text = (REPOSITORY / ("" if page == "README.md" else "docs") / page).read_text("utf-8")
     return re.findall(rf"^```{language}\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE)
 
 
