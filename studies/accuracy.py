@@ -170,7 +170,8 @@ def _with_books(
     config: Config, data: str, bars: pl.DataFrame, events: pl.DataFrame, params: Params
 ) -> pl.DataFrame:
     forecasts, normalised = _run(config, bars, params, events)
-    parts = assets(forecasts, bars, events), books(forecasts, normalised, config.accuracy.books)
+    of_books = books(forecasts, normalised, config.accuracy.books, events)
+    parts = assets(forecasts, bars, events), of_books
     return _labelled(data, forecasts, pl.concat(parts, how="diagonal_relaxed"))
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from scipy.signal import lfilter
 
 from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
+from nextbar.data.panel import NO_EVENTS
 from nextbar.portfolio.assess import assess
 from nextbar.portfolio.positions import read_positions
 from studies import plain_garch
@@ -62,14 +63,16 @@ def base(positions: pl.DataFrame, panel: pl.DataFrame, test_start: datetime) -> 
     return pl.concat(tables)
 
 
-def books(forecasts: pl.DataFrame, panel: pl.DataFrame, count: int = 20) -> pl.DataFrame:
+def books(
+    forecasts: pl.DataFrame, panel: pl.DataFrame, count: int = 20, events: pl.DataFrame = NO_EVENTS
+) -> pl.DataFrame:
     """By kind of book, horizon and model: the mean over books of the pinball loss over the base's
     (at one bar), and of the shares of days beyond the 95% and 99% VaR.
 
     The base needs one calendar, so with several asset classes there is no base and no ratio.
     """
     positions = random_books(forecasts["asset"].unique().to_list(), count)
-    table = assess(positions, forecasts, panel).table.drop_nulls("actual")
+    table = assess(positions, forecasts, panel, events=events).table.drop_nulls("actual")
     if panel["asset_class"].n_unique() == 1:
         one_bar = pl.col("horizon").cast(pl.String) == "1"
         outcomes = table.filter(one_bar, model="best").drop(QUANTILE_COLUMNS)

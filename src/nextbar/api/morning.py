@@ -86,7 +86,8 @@ class Outlook:
             books = gather_books(self.positions, assets, currency)
             held = {leg.asset for book in books for leg in book.legs}
         both = pl.concat([self.latest.previous.filter(model=BEST), best], how="diagonal")
-        found = assess_live(self.positions, both, self._panel(held), *self.settings)
+        given = self.positions, both, self._panel(held), *self.settings
+        found = assess_live(*given, self.latest.events)
         found.warn()
         return found
 

@@ -177,6 +177,7 @@ class Latest:
     previous: pl.DataFrame
     panel: pl.DataFrame
     findings: pl.DataFrame
+    events: pl.DataFrame
 
 
 def forecast_latest(
@@ -219,6 +220,7 @@ def forecast_latest(
         rows.filter(~newest),
         panel,
         found.pressing(every, times),
+        forecaster.events,
     )
 
 
