@@ -43,3 +43,21 @@ def test_another_column_tells_the_decimal_mark(read, other):
 
 def test_the_setting_does_not_spoil_a_file_that_is_clear(read):
     assert read("Date,Close\n2024-01-02,1.234\n", decimal=",")["close"][0] == 1.234
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_bare_numbers_among_missing_values_read_as_the_others_do(column, mark):
+    cells = [
+        cell.replace(".", mark) for cell in ("0.1", "null", "-2.675", "NaN", "-", "1.234", "7")
+    ]
+    values = [0.1, None, -2.675, None, None, 1.234, 7]
+    assert column("close", cells) == values
+    assert column("close", [*cells, "8 EUR"]) == [*values, 8]
+
+
+def test_bare_decimal_commas_beside_grouped_volumes(load):
+    result = load(
+        {"x.csv": "Date;Close;Volume\n2024-01-02;1,5;1.000\n2024-01-03;2,125;2.000.000\n"}
+    )
+    assert result.bars.select("close", "volume").rows() == [(1.5, 1000), (2.125, 2_000_000)]
+    assert "decimal commas" in result.sources["notes"][0]

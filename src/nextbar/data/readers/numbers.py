@@ -57,20 +57,22 @@ def parse_numbers(
     A column's own cells decide its mark, then the other columns', then `fallback`.
     """
     texts = {column.name: column for column in cells if column.dtype == pl.String}
-    plain = {key: _plain(text) if fallback == "." else None for key, text in texts.items()}
+    plain = {key: _plain(text, fallback) if fallback else None for key, text in texts.items()}
     parts = {key: _split(texts[key], rows, names[key]) for key in texts if plain[key] is None}
     own = {key: _own_mark(part, names[key]) for key, part in parts.items()}
-    if "," in own.values():  # so 1.234 is not plain after all
+    if set(own.values()) - {None, fallback} and len(parts) < len(texts):
+        # Beside a column with the other mark, 1.234 is not plain after all.
         parts = {key: _split(text, rows, names[key]) for key, text in texts.items()}
         own = {key: _own_mark(part, names[key]) for key, part in parts.items()}
     seen = {mark for mark in own.values() if mark}
     shared = next(iter(seen)) if len(seen) == 1 else fallback
     columns, used = [], set()
     for column in cells:
-        if column.name in parts:
-            mark = own[column.name] or shared
-            values = _values(parts[column.name], mark, names[column.name])
+        if column.name in texts:
+            mark = own.get(column.name) or shared
             used |= {mark} if mark else set()
+        if column.name in parts:
+            values = _values(parts[column.name], mark, names[column.name])
         elif (quick := plain.get(column.name)) is not None:
             values = quick
         else:
@@ -83,10 +85,16 @@ def parse_numbers(
     return pl.DataFrame(columns), used
 
 
-def _plain(text: pl.Series) -> pl.Series | None:
-    """The fast path: bare numbers, perhaps after a dollar sign."""
-    values = text.str.strip_chars_start(" $").cast(pl.Float64, strict=False)
-    return values if values.null_count() == text.null_count() else None
+def _plain(text: pl.Series, mark: str) -> pl.Series | None:
+    """The fast path: numbers after a dollar sign at most, or bare ones among missing values."""
+    if mark == ".":
+        values = text.str.strip_chars_start(" $").cast(pl.Float64, strict=False)
+        if values.null_count() == text.null_count():
+            return values
+    others = text.filter(~text.str.contains(f"^-?[0-9]+([{mark}][0-9]+)?$"))
+    if not others.str.contains(MISSING).all():
+        return None
+    return text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _split(column: pl.Series, rows: pl.Series, name: str) -> pl.DataFrame:
