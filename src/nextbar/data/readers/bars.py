@@ -17,8 +17,8 @@ from nextbar.data.readers.settings import IngestSettings
 from nextbar.data.readers.tables import Table
 from nextbar.data.readers.times import add_clock, are_dates, micros, parse_times, settle_times
 
-# With more changes of symbol than this, a table is taken to be in order of time.
-_FEW_RUNS = 50_000
+# More rows than a table has symbols.
+_FIRST_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -161,10 +161,11 @@ def _by_asset(
     cells: pl.DataFrame, layout: Layout, name: str | None
 ) -> Iterator[tuple[str, dict[str, int], pl.DataFrame]]:
     """Each asset's name, its columns' positions, and its rows in order of time."""
+    kept = [k for k in ("time", "row", "offset", *map(str, layout.unnamed or ())) if k in cells]
     if len(layout.assets) > 1:
         cells = _in_order(cells)
         for ticker, found in layout.assets.items():
-            bars = _by_role(cells, found, layout)
+            bars = _by_role(cells, kept, found, layout)
             # Beside other tickers, a blank is a day on which only they traded.
             yield (
                 plain_name(ticker),
@@ -180,7 +181,7 @@ def _by_asset(
         f"column {found['close'] + 1}",
     )
     name = plain_name(name or ticker or (close if is_name else "asset"))
-    bars = _by_role(cells, found, layout)
+    bars = _by_role(cells, kept, found, layout)
     if layout.symbol is None:
         yield name, found, _in_order(bars)
         return
@@ -199,23 +200,23 @@ def _by_asset(
         yield symbol, found, _in_order(same[0] if len(same) == 1 else pl.concat(same).sort("row"))
 
 
-def _by_role(cells: pl.DataFrame, found: dict[str, int], layout: Layout) -> pl.DataFrame:
-    """One asset's columns under the names of their roles."""
+def _by_role(
+    cells: pl.DataFrame, kept: list[str], found: dict[str, int], layout: Layout
+) -> pl.DataFrame:
+    """The `kept` columns, and one asset's under the names of their roles."""
     if layout.asset_class is not None:
         found = found | {"asset_class": layout.asset_class}
-    kept = ["time", "row", "offset", *map(str, layout.unnamed or ())]
     columns = [cells[str(position)].alias(role) for role, position in found.items()]
-    return conventions.declared_splits(
-        pl.DataFrame([cells[k] for k in kept if k in cells] + columns)
-    )
+    return conventions.declared_splits(pl.DataFrame([cells[k] for k in kept] + columns))
 
 
 def _by_symbol(bars: pl.DataFrame, symbols: pl.Series) -> Iterator[tuple[str, pl.DataFrame]]:
     """Each run of rows with one symbol, as a slice. Scattered rows are first brought together."""
-    changes = symbols.tail(-1) != symbols.head(-1)
-    starts = np.append(0, changes.arg_true().to_numpy() + 1)
-    names = symbols.gather(starts) if len(starts) < _FEW_RUNS else None
-    if names is None or names.n_unique() < len(names):
+    # A table in order of time shows it in its first rows.
+    runs = _runs(symbols.head(_FIRST_ROWS)) and _runs(symbols)
+    if runs:
+        names, starts = runs
+    else:
         codes = symbols.cast(pl.Categorical).to_physical().to_numpy()
         # In a type of 16 bits or fewer, numpy's stable sort takes one pass.
         codes = codes.astype(np.min_scalar_type(codes.max()))
@@ -226,6 +227,14 @@ def _by_symbol(bars: pl.DataFrame, symbols: pl.Series) -> Iterator[tuple[str, pl
         names, itertools.pairwise([*starts.tolist(), bars.height]), strict=True
     ):
         yield name, bars.slice(start, end - start)
+
+
+def _runs(symbols: pl.Series) -> tuple[pl.Series, np.ndarray] | None:
+    """Each run's symbol and first position, or None if a symbol has several runs."""
+    lengths, names = symbols.rle().struct.unnest()["len", "value"]
+    if names.n_unique() < len(names):
+        return None
+    return names, np.append(0, lengths.cum_sum().to_numpy()[:-1])
 
 
 def _in_order(cells: pl.DataFrame) -> pl.DataFrame:

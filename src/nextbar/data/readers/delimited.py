@@ -6,36 +6,34 @@ import io
 import itertools
 import re
 import statistics
+from collections.abc import Mapping
+from typing import IO
 
-import charset_normalizer
 import polars as pl
 
 from nextbar.data.readers.errors import FileFault, NoRows
 from nextbar.data.readers.names import Meaning, known_roles
 from nextbar.data.readers.numbers import decimal_marks, is_number
 from nextbar.data.readers.settings import IngestSettings
+from nextbar.data.readers.text import Text
 from nextbar.data.readers.times import is_time
 
 HEAD_ROWS = 60
 MAX_COLUMNS = 20_000
 _HEAD_BYTES = 2**23
+# polars reads even a short table in several chunks, and each later step pays for each.
+_FEW_ROWS = 20_000
 _SEPARATORS = ",;\t| "
-_CONTINUED = re.compile(rb'[^"]{0,200}"(?=[,;\t|\n])[^\n]*\n')
-_UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-# Prices are nearly all digits, too little text to tell more encodings than these apart.
-_LEGACY = ["cp1252", "gb18030", "cp950"]
-_NO_TEXT = (
-    "is not text in a known encoding, nor a workbook or Parquet file. Export it as CSV, set "
-    "ingest.encoding in params.yaml, or move it out of the folder."
-)
+_WRAPPED_BYTES = 200
+_CONTINUED = re.compile(rb'[^"]{0,%d}"(?=[,;\t|\n])[^\n]*\n' % _WRAPPED_BYTES)
 
 
 class DelimitedTable:
     """CSV and its relatives, as a `Table`."""
 
-    def __init__(self, data: bytes, settings: IngestSettings, names: Meaning | None = None) -> None:
-        self._data = _utf8(data, settings.encoding)
-        lines = _first_lines(self._data)
+    def __init__(self, text: Text, settings: IngestSettings, names: Meaning | None = None) -> None:
+        with text.open() as stream:
+            lines = _first_lines(stream)
         if not lines:
             raise NoRows
         self.separator = max(
@@ -43,8 +41,10 @@ class DelimitedTable:
         )
         if self.separator == " ":
             # Runs of spaces part the cells. Tabs stand in for them from here on.
-            self._data = re.sub(rb" +", b"\t", re.sub(rb"(?m)^ +", b"", self._data))
-            self.separator, lines = "\t", _first_lines(self._data)
+            data = re.sub(rb" +", b"\t", re.sub(rb"(?m)^ +", b"", text.read()))
+            text = Text(data, text.has_quotes)
+            self.separator, lines = "\t", _first_lines(io.BytesIO(data))
+        self._text = text
         cells = {row: _cells(line, self.separator) for row, line in lines.items()}
         self.head = {row: values for row, values in cells.items() if any(values)}
         last = list(self.head.values())[-10:]
@@ -57,14 +57,16 @@ class DelimitedTable:
         watched = {min(width, self._usual_width) - 1, width}
         wanted = sorted(texts | numbers | watched)
         # polars' number parser panics on a lone quote, so files with quotes are read as text.
-        if self.decimal == "." and b'"' not in self._data:
+        if self.decimal == "." and not self._text.has_quotes:
             with contextlib.suppress(pl.exceptions.PolarsError):
-                frame = self._read(start, width, wanted, numbers - texts)
+                # Past the header there is seldom anything, and empty categories take least room.
+                types = dict.fromkeys(numbers - texts, pl.Float64) | {width: pl.Categorical}
+                frame = self._read(start, width, wanted, types)
         if frame is None:
             frame = self._read_text(start, width, wanted)
         frame = frame.with_row_index("row", offset=start)
         self._check_lengths(frame, width, str(min(watched)))
-        if width - 1 in numbers and not self._data.endswith(b"\n"):
+        if width - 1 in numbers and not self._text.ends_its_line():
             frame = frame.with_columns(unfinished=pl.col("row") == pl.col("row").max())
         return frame
 
@@ -72,34 +74,45 @@ class DelimitedTable:
         wanted = list(range(width + 1))
         return self._read_text(start, width, wanted).with_row_index("row", offset=start)
 
-    def _read(self, start: int, width: int, wanted: list[int], floats: set[int]) -> pl.DataFrame:
-        schema = {str(p): pl.Float64 if p in floats else pl.String for p in range(width + 1)}
-        scan = pl.scan_csv(
-            self._data,
-            has_header=False,
-            separator=self.separator,
-            skip_lines=start - 1,
-            schema=schema,
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-        )
-        frame = scan.select(map(str, wanted)).collect()
+    def _read(
+        self, start: int, width: int, wanted: list[int], types: Mapping[int, type[pl.DataType]]
+    ) -> pl.DataFrame:
+        schema = {str(p): types.get(p, pl.String) for p in range(width + 1)}
+
+        def parse(part: bytes, skipped: int) -> pl.DataFrame:
+            scan = pl.scan_csv(
+                part,
+                has_header=False,
+                separator=self.separator,
+                quote_char='"' if self._text.has_quotes else None,
+                skip_lines=skipped,
+                schema=schema,
+                missing_columns="insert",
+                extra_columns="ignore",
+                truncate_ragged_lines=True,
+            )
+            return scan.select(map(str, wanted)).collect()
+
+        frame = pl.concat(itertools.starmap(parse, self._text.parts(start - 1)))
+        if frame.height < _FEW_ROWS:
+            frame = frame.rechunk()
         # A stray quote swallows the lines up to the next one.
-        if b'"' in self._data:
-            if self._data[self._data.rfind(b"\n") + 1 :].count(b'"') % 2:
+        if self._text.has_quotes:
+            data = self._text.read()
+            if data[data.rfind(b"\n") + 1 :].count(b'"') % 2:
                 raise pl.exceptions.ComputeError("the last quote does not close")
-            lines = self._data.count(b"\n") + (not self._data.endswith(b"\n")) - (start - 1)
+            lines = data.count(b"\n") + (not data.endswith(b"\n")) - (start - 1)
             if frame.height != lines:
                 raise pl.exceptions.ComputeError("a quoted cell spans lines")
         return frame
 
     def _read_text(self, start: int, width: int, wanted: list[int]) -> pl.DataFrame:
-        if not re.search(rb'(?m)(?:^|[,;\t|])(?: +|=)"', self._data[:_HEAD_BYTES]):
+        if not (self._text.has_quotes and _pads_quotes(self._text.read(_HEAD_BYTES))):
             with contextlib.suppress(pl.exceptions.PolarsError):
-                return self._read(start, width, wanted, set())
+                return self._read(start, width, wanted, {})
         # The slow way, which takes spaces before quotes and names the row of a broken one.
-        lines = itertools.islice(io.StringIO(self._data.decode()), start - 1, None)
+        data = self._text.read()
+        lines = itertools.islice(io.StringIO(data.decode()), start - 1, None)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         rows: list[list[str | None]] = []
         with contextlib.suppress(csv.Error):
@@ -111,7 +124,7 @@ class DelimitedTable:
                 rows.append([cells[p] or None if p < len(cells) else None for p in wanted])
                 rows.extend([[None] * len(wanted)] * (reader.line_num - len(rows)))
             else:
-                if self._data.rpartition(b"\n")[2].count(b'"') % 2 == 0:
+                if data.rpartition(b"\n")[2].count(b'"') % 2 == 0:
                     schema = dict.fromkeys(map(str, wanted), pl.String)
                     return pl.DataFrame(rows, schema=schema, orient="row")
                 rows.pop()
@@ -131,7 +144,8 @@ class DelimitedTable:
         extra, end = frame[str(width)], frame[last]
         if extra.null_count() == frame.height and not end.null_count():
             return
-        lines = pl.Series([self._data.decode()]).str.split("\n").explode()
+        extra = extra.cast(pl.String)
+        lines = pl.Series([self._text.read().decode()]).str.split("\n").explode()
         text = lines.gather(frame["row"] - 1)
         odd = text.str.count_matches(self.separator, literal=True) + 1 != self._usual_width
         suspects = odd | text.str.contains('"', literal=True) | (extra.str.strip_chars() != "")
@@ -152,34 +166,24 @@ class DelimitedTable:
                 raise FileFault(f"has {len(cells)} cells for {width} columns. {remedy}", row)
 
 
-def _utf8(data: bytes, encoding: str | None) -> bytes:
-    """The text as UTF-8 with line feeds."""
-    # ASCII is UTF-8 as it stands. UTF-16 without its mark looks like ASCII with zeros.
-    if not data.isascii() or b"\0" in data[:4096]:
-        candidates = _UNICODE + ([encoding] if encoding else _LEGACY)
-        # Judged by its start, where the words are: prices and currency signs look like noise.
-        match = charset_normalizer.from_bytes(
-            data, steps=1, chunk_size=48, threshold=100, cp_isolation=candidates
-        ).best()
-        if match is None:
-            raise FileFault(_NO_TEXT)
-        data = str(match).lstrip("\ufeff").encode()
-    if 50 * len(re.findall(rb"[\0-\x08]", data[:4096])) > len(data[:4096]):
-        raise FileFault(_NO_TEXT)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.removesuffix(b"\x1a")
+def _pads_quotes(data: bytes) -> bool:
+    """Whether a cell has spaces or `=` before its quote. polars searches faster than `re`."""
+    text = pl.Series([data.decode(errors="ignore")])
+    return bool(text.str.contains(r'(?m)(?:^|[,;\t|])(?: +|=)"').item())
 
 
-def _first_lines(data: bytes) -> dict[int, str]:
+def _first_lines(stream: IO[bytes]) -> dict[int, str]:
     """The first lines that hold more than separators, by row number."""
-    stream, lines = io.BytesIO(data), {}
+    lines = {}
     row, breaks = 0, 0
     while line := stream.readline(_HEAD_BYTES):
         row, breaks = row + 1 + breaks, 0
         # A quoted cell, such as a name wrapped in a spreadsheet, may go on over the next lines.
         while line.count(b'"') % 2 and breaks < 100:
-            if not (rest := _CONTINUED.match(data, stream.tell())):
+            position = stream.tell()
+            rest = _CONTINUED.match(stream.read(_WRAPPED_BYTES) + stream.readline())
+            stream.seek(position)
+            if not rest:
                 break
             line += stream.read(len(rest[0]))
             breaks += rest[0].count(b"\n")

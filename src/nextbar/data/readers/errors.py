@@ -32,6 +32,13 @@ class NoRows(FileFault):
         self.cause = cause
 
 
+class Unopened(FileFault):
+    """A file that the system would not read."""
+
+    def __init__(self, error: OSError) -> None:
+        super().__init__(f"cannot be opened ({error.strerror}). Check the path.")
+
+
 def quoted(value: object) -> str:
     """A cell as a message shows it: escaped, and short however long the cell is."""
     text = str(value)

@@ -26,6 +26,8 @@ _DECLARED = ("adj_close", "prev_close", "split_ratio", "adj_factor")
 _SOURCES = {"asset": pl.String, "file": pl.String, "rows": pl.Int64, "duplicates": pl.Int64}
 _SOURCES |= {"skipped": pl.Int64, "notes": pl.String}
 _FAULTS_SHOWN = 10
+# With fewer rows to a chunk, later work loses more than one copy of the table costs.
+_SHORT_CHUNK = 1000
 _OWN_FILE = "If it holds prices, save it as a file of its own to see why."
 
 
@@ -150,13 +152,30 @@ def _stacked(
     schema = {name: types.get(name, pl.Float64()) for name in names}
     if not frames:
         return pl.DataFrame(schema=schema)
-    bars = pl.concat(frames, how="diagonal", rechunk=True)
-    owner = np.repeat(np.arange(len(frames), dtype=np.uint32), [frame.height for frame in frames])
-    bars = bars.hstack(pl.DataFrame(labels, schema=["asset", "asset_class"], orient="row")[owner])
+    bars = pl.concat(frames, how="diagonal")
+    bars = bars[[name for name in names if name in bars.columns]]
+    # The labels are also cut where the values' chunks end, or polars would copy every column.
+    frame_ends = np.cumsum([frame.height for frame in frames])
+    ends = np.union1d(frame_ends, np.cumsum(bars["time"].chunk_lengths()))
+    lengths, owners = np.diff(ends, prepend=0).tolist(), np.searchsorted(frame_ends, ends)
+    assets, classes = zip(*(labels[owner] for owner in owners), strict=True)
+    bars = bars.hstack(
+        [_repeated("asset", assets, lengths), _repeated("asset_class", classes, lengths)]
+    )
+    if bars.height < _SHORT_CHUNK * len(lengths):
+        bars = bars.rechunk()
     absent = {
         name: pl.lit(None, dtype) for name, dtype in schema.items() if name not in bars.columns
     }
     return bars.with_columns(**absent).select(pl.selectors.by_name(list(schema)))
+
+
+def _repeated(name: str, texts: Sequence[str], lengths: list[int]) -> pl.Series:
+    """A chunk of each length, filled with its text. Chunks of one text share their memory."""
+    longest = dict(sorted(zip(texts, lengths, strict=True)))
+    distinct = pl.Series(name, list(longest))
+    filled = {text: distinct.new_from_index(k, n) for k, (text, n) in enumerate(longest.items())}
+    return pl.concat(filled[text].slice(0, n) for text, n in zip(texts, lengths, strict=True))
 
 
 def _printable(name: str) -> str:

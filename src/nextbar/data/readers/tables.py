@@ -15,16 +15,19 @@ from typing import IO, Any, Protocol
 import polars as pl
 
 from nextbar.data.readers.delimited import DelimitedTable
-from nextbar.data.readers.errors import FileFault, NoRows
+from nextbar.data.readers.errors import FileFault, NoRows, Unopened
 from nextbar.data.readers.frames import FrameTable, frame_table, numbered
 from nextbar.data.readers.names import Meaning
 from nextbar.data.readers.settings import IngestSettings
+from nextbar.data.readers.text import Text
 
 MAX_BYTES = 2**30
 MAX_WORKBOOK_BYTES = 2**28
 MAX_CELLS = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
 MAX_MEMBERS = 10_000
+# Past this size, copying a text file into memory takes longer than reading it twice.
+_LARGE_BYTES = 2**22
 
 _ZIP, _OLD_WORKBOOK, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
@@ -105,11 +108,14 @@ def open_file(
     columns expected of a table that holds no prices.
     """
     try:
-        _within(path.stat().st_size, MAX_BYTES, "bytes")
-        data = path.read_bytes()
+        _within(size := path.stat().st_size, MAX_BYTES, "bytes")
+        data = (size > _LARGE_BYTES and Text.on_disk(path)) or path.read_bytes()
     except OSError as error:
-        raise FileFault(f"cannot be opened ({error.strerror}). Check the path.") from None
+        raise Unopened(error) from None
     try:
+        if isinstance(data, Text):
+            yield "", _delimited(data, settings, names)
+            return
         for name, content in _unpack(data):
             yield name, _tables(content, settings, names)
     except (*_DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -174,8 +180,12 @@ def _tables(data: bytes, settings: IngestSettings, names: Meaning | None) -> dic
         return {"": _parquet(data)}
     if _is_workbook(data):
         return _sheets(data)
+    return _delimited(Text.of(data, settings.encoding), settings, names)
+
+
+def _delimited(text: Text, settings: IngestSettings, names: Meaning | None) -> dict[str, Table]:
     try:
-        return {"": DelimitedTable(data, settings, names)}
+        return {"": DelimitedTable(text, settings, names)}
     except NoRows:
         return {}
 
