@@ -100,3 +100,20 @@ def test_long_series_keep_their_names_and_classes(tmp_path):
     bars = read(tmp_path, asset_class={"B": "context"})
     assert bars.select("asset", "close").rows() == table.select("symbol", "close").rows()
     assert (bars["asset_class"] == "context").equals(bars["asset"] == "B")
+
+
+@pytest.mark.parametrize("title", ["Prices; daily, adjusted", "AAPL 2020-2024 (1d), " * 3])
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ('"DATUM"," schluss ","Eröffnung"', "cp1252"),
+        ('"Date","Clôture","Ouverture"', "cp1252"),
+        ("日期,收盘,开盘", "gbk"),
+        ("日期,收盤價,開盤價", "big5"),
+        ("Date,Clôture,Ouverture", "utf-8"),
+        ("Date,Clôture,Ouverture", "utf-16-le"),
+    ],
+)
+def test_a_title_does_not_hide_the_encoding(read, title, header, encoding):
+    content = f'"{title}"\n\n{header}\n2024-01-02,1.5,1.25\n2024-01-03,2.5,2.25\n'
+    assert read(content.encode(encoding))["close", "open"].rows() == [(1.5, 1.25), (2.5, 2.25)]

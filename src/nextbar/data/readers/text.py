@@ -18,6 +18,8 @@ _BLOCK_BYTES = 2**18
 _START_BYTES = 4096
 _PART_BYTES = 2**23
 _CONTROL = re.compile(rb"[\0-\x08]")
+# ASCII lines over a line of words that is not ASCII.
+_ASCII_TITLE = re.compile(rb"[\1-\x7f]*[\r\n](?=[^\0\r\n0-9]*[\x80-\xff][^\0\r\n0-9]*[\r\n])")
 _UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # Prices are nearly all digits, too little text to tell more encodings than these apart.
 _LEGACY = ["cp1252", "gb18030", "cp950"]
@@ -43,12 +45,14 @@ class Text:
         if not data.isascii() or b"\0" in data[:_START_BYTES]:
             candidates = _UNICODE + ([encoding] if encoding else _LEGACY)
             # Judged by its start, where the words are: prices and currency signs look like noise.
+            # A title in ASCII would tell nothing.
+            top = title.end() if (title := _ASCII_TITLE.match(data, 0, _START_BYTES)) else 0
             match = charset_normalizer.from_bytes(
-                data, steps=1, chunk_size=48, threshold=100, cp_isolation=candidates
+                data[top:], steps=1, chunk_size=48, threshold=100, cp_isolation=candidates
             ).best()
             if match is None:
                 raise FileFault(_NO_TEXT)
-            data = str(match).lstrip("\ufeff").encode()
+            data = data[:top] + str(match).lstrip("\ufeff").encode()
         start = data[:_START_BYTES]
         if 50 * len(_CONTROL.findall(start)) > len(start):
             raise FileFault(_NO_TEXT)
