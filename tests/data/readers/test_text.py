@@ -24,7 +24,6 @@ def as_if_large(monkeypatch):
         monkeypatch.setattr(text, "_BLOCK_BYTES", 64)
         monkeypatch.setattr(text, "_PART_BYTES", part)
         monkeypatch.setattr(ingest, "_SHORT_CHUNK", 0)
-        monkeypatch.setattr("nextbar.data.readers.delimited._FEW_ROWS", 0)
 
     return as_if_large
 

@@ -21,8 +21,6 @@ from nextbar.data.readers.times import is_time
 HEAD_ROWS = 60
 MAX_COLUMNS = 20_000
 _HEAD_BYTES = 2**23
-# polars reads even a short table in several chunks, and each later step pays for each.
-_FEW_ROWS = 20_000
 _SEPARATORS = ",;\t| "
 _WRAPPED_BYTES = 200
 _CONTINUED = re.compile(rb'[^"]{0,%d}"(?=[,;\t|\n])[^\n]*\n' % _WRAPPED_BYTES)
@@ -94,8 +92,6 @@ class DelimitedTable:
             return scan.select(map(str, wanted)).collect()
 
         frame = pl.concat(itertools.starmap(parse, self._text.parts(start - 1)))
-        if frame.height < _FEW_ROWS:
-            frame = frame.rechunk()
         # A stray quote swallows the lines up to the next one.
         if self._text.has_quotes:
             data = self._text.read()
