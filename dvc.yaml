@@ -113,7 +113,7 @@ stages:
            data/labels.parquet, data/features, data/inputs.parquet, models/normalizer.json,
            models/labeller.json, models/selection.json, models/schedule.json, models/trained,
            models/calibrations.json]
-    params: [ingest, clean, baselines, plugins]
+    params: [ingest, clean, baselines, plugins, forecast]
     outs: [reports/forecasts.parquet, reports/ensemble.parquet, models/forecaster]
 
   evaluate:

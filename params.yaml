@@ -111,7 +111,7 @@ plugins:
   models: {}
 
 forecast:
-  shrink: true  # draw points towards the last close, as far as past errors say
+  shrink: true  # draw points towards the usual drift, as far as past errors say
   blend: true   # let `best` average several models
 
 evaluate:

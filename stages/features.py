@@ -6,6 +6,7 @@ from nextbar.core.storage import write_json
 from nextbar.data.panel import context_series
 from nextbar.features.registry import family_module, fit_family
 from nextbar.workspace import files
+from nextbar.workspace.memos import stage_memo
 from nextbar.workspace.params import section
 
 
@@ -19,5 +20,6 @@ def main(key: str) -> None:
     context = context_series(pl.read_parquet(files.CONTEXT))
     family = fit_family(name, settings, panel)
     write_json(folder / "family.json", family.model_dump(mode="json"))
-    family.transform(panel, context).write_parquet(folder / "columns.parquet")
+    with stage_memo(f"{'plugin_' * key.startswith('plugins.')}features@{name}") as memo:
+        family.transform(panel, context, memo).write_parquet(folder / "columns.parquet")
     return None

@@ -5,12 +5,13 @@ import polars as pl
 from nextbar.core.storage import read_json
 from nextbar.data.clean import CleanSettings
 from nextbar.data.readers.settings import IngestSettings
-from nextbar.forecast.calibration import Calibration
+from nextbar.forecast.calibration import Calibration, ForecastSettings
 from nextbar.forecast.drift import training_range
 from nextbar.forecast.forecaster import Forecaster, Preparation
-from nextbar.forecast.history import forecast_batches, write_tables
+from nextbar.forecast.history import forecast_history
 from nextbar.forecast.table import origin_facts
 from nextbar.workspace import files
+from nextbar.workspace.memos import stage_memo
 from nextbar.workspace.params import section
 from nextbar.workspace.published import publish
 from nextbar.workspace.stored_features import stored_families
@@ -33,7 +34,10 @@ def main() -> None:
     events = pl.read_parquet(files.EVENTS)
     forecaster = Forecaster(preparation, stored_schedule(), stored_models(), folds, events)
     facts = origin_facts(pl.read_parquet(files.PANEL), pl.read_parquet(files.LABELS))
-    batches = forecast_batches(forecaster, data, facts, pl.scan_parquet(files.BARS))
-    write_tables(batches, files.FORECASTS, files.ENSEMBLE, files.SCRATCH)
+    bars, settings = pl.scan_parquet(files.BARS), section("forecast", ForecastSettings)
+    with stage_memo("forecast") as memo:
+        tables = forecast_history(forecaster, data, facts, bars, settings.max_early_origins, memo)
+        for table, path in zip(tables, (files.FORECASTS, files.ENSEMBLE), strict=True):
+            table.sink_parquet(path, compression="lz4")
     forecaster.save(files.FORECASTER)
     publish()

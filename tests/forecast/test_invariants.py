@@ -15,7 +15,7 @@ from nextbar.core.parallel import serially
 from nextbar.data.distribution import Distribution
 from nextbar.data.levels import QUANTILE_COLUMNS, SHORTFALL_COLUMNS, VALUES
 from nextbar.data.panel import context_series
-from nextbar.forecast import history
+from nextbar.forecast import batches
 from nextbar.forecast.fitting import fit_models, run
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.forecast.live import Tracker, forecast_latest
@@ -172,7 +172,7 @@ def test_one_new_bar_at_a_time_gives_the_same_forecasts(whole, asset, first):
 
 
 def test_a_long_history_is_needed_only_as_far_back_as_its_warm_up(monkeypatch):
-    monkeypatch.setattr(history, "BATCH_ROWS", 5000)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 5000)
     bars, params = market(12_000), only("flow", "technical", "regime") | TOKEN_MODELS
     done = fit(bars, replace(Recipe.of(params | {"split": {"refit_every": "never"}}), searches={}))
     tracker = Tracker(done.forecaster, done.forecaster.names)

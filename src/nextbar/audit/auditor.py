@@ -105,9 +105,10 @@ def _of_history(record: Record, recipe: Recipe, settings: AuditSettings) -> Iter
     cuts = Cuts(record, rows, _MOVES, extremes=True, plugin_bars=settings.plugin_bars)
     yield from _parts(cuts)
     # Half before the largest moves, half at random, and the last bar that proved false.
-    chosen = [cuts.by_next_move[: settings.cuts // 2], spread(rows, -(-settings.cuts // 2))]
-    false = record.panel["retracted"] & record.panel["split"].is_not_null()
-    yield replay_whole(record, np.unique(np.r_[*chosen, np.flatnonzero(false.to_numpy())[-1:]]))
+    moves, rows = (some[record.tabled[some]] for some in (cuts.by_next_move, rows))
+    chosen = [moves[: settings.cuts // 2], spread(rows, -(-settings.cuts // 2))]
+    false = np.flatnonzero(record.panel["retracted"].to_numpy() & record.tabled)
+    yield replay_whole(record, np.unique(np.r_[*chosen, false[-1:]]))
     log.info("Fitting again with another future.")
     yield refit_preparation(record, recipe, settings.max_refit_rows)
     with serially():

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from nextbar.core.memo import content
 from nextbar.core.storage import fingerprint
 from nextbar.data.panel import context_series
 from nextbar.features.registry import Context
 from nextbar.forecast.fitting import Fit
 from nextbar.forecast.forecaster import Forecaster
 from nextbar.models.common.dataset import Dataset
-from nextbar.models.common.saved import identity
 
 OUTCOMES = ("actual", "target", "split")
 
@@ -59,6 +59,13 @@ class Record:
         """Which rows are forecast from, but for retracted bars, which the panel has forgotten."""
         return (self.panel["split"].is_not_null() & ~self.panel["retracted"]).to_numpy()
 
+    @cached_property
+    def tabled(self) -> np.ndarray:
+        """Which rows the forecast table has, as it may keep only some of the early ones."""
+        made = self.forecasts.filter(model="best").select("asset", "time").collect()
+        rows = self.panel["asset", "time"].with_row_index().join(made, made.columns, how="semi")
+        return np.bincount(rows["index"], minlength=len(self.panel)) > 0
+
     def place(self, row: int) -> str:
         """A row's asset and time, for a message."""
         asset, time = self.panel["asset", "time"].row(int(row))
@@ -83,14 +90,7 @@ class Record:
 
     def fingerprint(self) -> str:
         """A hash of all but the forecasts, which follow from the rest."""
-        made = self.forecaster
-        fitted = (made.preparation, made.schedule, *(x for fold in made.calibrations for x in fold))
-        tables = (self.bars, self.panel, self.data.to_frame(), made.events)
+        tables = (self.bars, self.panel, self.forecaster.events)
         frames = [*(table.lazy() for table in tables), *self.features.values()]
-        return fingerprint(
-            [
-                [one.model_dump(mode="json") for one in fitted],
-                {name: list(map(identity, walk)) for name, walk in made.models.items()},
-                [fingerprint(x.collect().hash_rows().to_numpy().tobytes()) for x in frames],
-            ]
-        )
+        fitted = self.forecaster.fitted_identity()
+        return fingerprint([fitted, self.data.identity(), [content(x.collect()) for x in frames]])

@@ -70,7 +70,7 @@ def cluster_map(address: str, function: Callable[[Any], Any], tasks: Sequence[An
     with cluster.holding(parcel):
         ahead = _TASKS_AHEAD * max(sum(client.nthreads().values()), 1)
         try:
-            for _ in tasks:
+            for _ in range(len(tasks)):
                 sent.extend(
                     client.submit(nextbar_task, order, cloudpickle.dumps(task), pure=False)
                     for task in islice(waiting, ahead - len(sent))

@@ -75,5 +75,9 @@ def text_hash(path: Path) -> str:
 
 def fingerprint(value: Any) -> str:
     """A short hash of bytes or of a JSON value."""
-    data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
+    data = (
+        value
+        if isinstance(value, bytes | memoryview)
+        else json.dumps(value, sort_keys=True).encode()
+    )
     return hashlib.sha256(data).hexdigest()[:16]

@@ -8,7 +8,9 @@ A family is a module with:
   bars, from that row and earlier ones, null or NaN where there is no value;
 - optionally `fit(training, settings)`, which sees training rows only and returns JSON values,
   handed back as `given.fitted`;
-- optionally `KEEP`, a tuple of prefixes of the columns that bypass selection.
+- optionally `KEEP`, a tuple of prefixes of the columns that bypass selection;
+- optionally `WINDOW_READS`, a tuple of columns, if each value follows to the last digit from just
+  those columns of its `history` bars. Then a run computes only the new bars.
 """
 
 from collections.abc import Mapping

@@ -19,6 +19,7 @@ from nextbar.features.rolling import FLAT, Floats, arguments, as_series, roll, t
 
 Q = (-5.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0, 5.0)
 SPECTRUM = ("alpha_0", "width", "asymmetry")
+WINDOW_READS = ("capped", "filled")
 
 
 class Settings(FamilySettings):

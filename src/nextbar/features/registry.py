@@ -11,10 +11,12 @@ import polars as pl
 
 from nextbar import features
 from nextbar.core.errors import NextbarError
+from nextbar.core.memo import Memo, content
 from nextbar.core.parallel import parallel_map
 from nextbar.core.plugins import load_plugin
 from nextbar.core.progress import track
 from nextbar.core.settings import Section
+from nextbar.core.storage import fingerprint
 from nextbar.data.panel import Columns, by_asset, to_frame, without
 from nextbar.features.family import FamilySettings, Given
 
@@ -56,11 +58,29 @@ class Family(Section):
         module, settings = self._parts
         return int(module.history(settings))
 
-    def transform(self, panel: pl.DataFrame, context: Context) -> pl.DataFrame:
-        """Float32 columns, one row for each row of the normalised panel."""
-        assets = by_asset(panel)
-        columns = parallel_map(self.for_asset(context), assets, threads=True)
-        return pl.concat(map(to_frame, track(columns, self.name, len(assets))))
+    def transform(
+        self, panel: pl.DataFrame, context: Context, memo: Memo | None = None
+    ) -> pl.DataFrame:
+        """Float32 columns, one row for each row of the normalised panel.
+
+        A family with `WINDOW_READS` computes only the bars that are not as they were in `memo`.
+        """
+        assets, compute = by_asset(panel), self.for_asset(context)
+        reads = getattr(self._parts[0], "WINDOW_READS", ()) if memo else ()
+        key = fingerprint(self.model_dump(mode="json"))
+        was = _still_valid(assets, reads, memo.recall(key)) if memo and reads else {}
+        done = [was.get(bars["asset"][0], pl.DataFrame()) for bars in assets]
+        lead = self.history
+        tasks = [bars[max(len(old) - lead, 0) :] for bars, old in zip(assets, done, strict=True)]
+        new = track(parallel_map(compute, tasks, threads=True), self.name, len(tasks))
+        parts = []
+        for bars, old, columns in zip(assets, done, map(to_frame, new), strict=True):
+            parts += [old, columns.tail(len(bars) - len(old))] if len(old) else [columns]
+        whole = pl.concat(parts, rechunk=True)
+        if memo and reads:
+            index = [(bars["asset"][0], len(bars), content(bars[list(reads)])) for bars in assets]
+            memo.keep(key, [pl.DataFrame(index, orient="row"), whole])
+        return whole
 
     def for_asset(self, context: Context) -> Callable[[pl.DataFrame], Columns]:
         """The family as a function of one asset's normalised bars."""
@@ -75,6 +95,21 @@ def fit_family(name: str, settings: FamilySettings, panel: pl.DataFrame) -> Fami
         fitted = module.fit(panel.filter(pl.col("split") == "train"), settings)
     keep = tuple(f"{name}_{prefix}" for prefix in getattr(module, "KEEP", ()))
     return Family(name=name, settings=settings.model_dump(mode="json"), fitted=fitted, keep=keep)
+
+
+def _still_valid(
+    assets: list[pl.DataFrame], reads: tuple[str, ...], kept: list[pl.LazyFrame] | None
+) -> dict[str, pl.DataFrame]:
+    """The earlier columns of each asset whose bars have only been added to."""
+    if not kept:
+        return {}
+    index, columns = pl.collect_all(kept)
+    now, first, valid = {bars["asset"][0]: bars[list(reads)] for bars in assets}, 0, {}
+    for asset, rows, hashed in index.iter_rows():
+        if asset in now and content(now[asset].head(rows)) == hashed:
+            valid[asset] = columns.slice(first, rows)
+        first += rows
+    return valid
 
 
 def _compute(

@@ -26,6 +26,7 @@ COLUMNS = (
     *("lam", "trapping_time", "longest_vertical", "vertical_entropy"),
     *("recurrence_time", "divergence", "det_rr", "lam_det", "newest_rr", "lag_1_rr"),
 )
+WINDOW_READS = ("capped",)
 
 
 class Settings(FamilySettings):

@@ -21,6 +21,7 @@ from nextbar.features.rolling import Floats, arguments, as_series, moments, roll
 _ROUNDING = 1e-16
 _NO_SHARE = 1e-13
 _BISECTIONS = 50
+WINDOW_READS = ("capped",)
 
 
 class Settings(FamilySettings):

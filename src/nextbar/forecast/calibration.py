@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from pydantic import Field
 
 from nextbar.core.settings import Section
 from nextbar.data.distribution import KNOT_LEVELS, Distribution
@@ -18,6 +19,8 @@ AS_FITTED = ("garch", "har")  # The yardsticks are scored as their own users wou
 class ForecastSettings(Section):
     shrink: bool = True
     blend: bool = True
+    # Origins before the test that the forecast table keeps; None for all.
+    max_early_origins: int | None = Field(200_000, ge=1)
 
 
 class Correction(Section):

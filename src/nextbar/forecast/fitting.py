@@ -15,7 +15,7 @@ from nextbar.features.inputs import select_inputs
 from nextbar.features.registry import fit_family
 from nextbar.forecast.drift import training_range
 from nextbar.forecast.forecaster import Forecaster, Preparation
-from nextbar.forecast.history import forecast_batches, whole_tables
+from nextbar.forecast.history import forecast_history
 from nextbar.forecast.recalibration import recalibrate
 from nextbar.forecast.recipe import Recipe
 from nextbar.forecast.table import origin_facts
@@ -97,8 +97,8 @@ def finish(prepared: Prepared, models: Mapping[str, Walk], recipe: Recipe) -> Fi
     calibrations = recalibrate(prepared.training, models, schedule, recipe.forecast)
     forecaster = Forecaster(prepared.preparation, schedule, models, calibrations, prepared.events)
     facts = origin_facts(prepared.panel, prepared.labels)
-    batches = list(forecast_batches(forecaster, prepared.data, facts, prepared.bars.lazy()))
-    tables = whole_tables((batch[key].lazy() for batch in batches) for key in batches[0])
+    given = forecaster, prepared.data, facts, prepared.bars.lazy()
+    tables = forecast_history(*given, recipe.forecast.max_early_origins)
     return Fit(prepared, forecaster, *pl.collect_all(tables))
 
 

@@ -11,8 +11,6 @@ from nextbar.models.common.dataset import Dataset, Rows
 from nextbar.models.common.model import Prediction, Predictor, Walk, joined
 from nextbar.models.common.walk import load_model
 
-BATCH_ROWS = 30_000
-
 
 @dataclass(frozen=True)
 class Folds:

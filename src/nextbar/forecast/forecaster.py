@@ -12,7 +12,7 @@ import polars as pl
 
 from nextbar.core.errors import NextbarError
 from nextbar.core.settings import Section, suggest
-from nextbar.core.storage import replacing, writing
+from nextbar.core.storage import fingerprint, replacing, writing
 from nextbar.data.clean import CleanSettings
 from nextbar.data.findings import warn_of
 from nextbar.data.labels import Labeller
@@ -112,6 +112,13 @@ class Forecaster:
     @cached_property
     def folds(self) -> Folds:
         return Folds(self.models, self.schedule, self.preparation.selection.names)
+
+    def fitted_identity(self) -> str:
+        """A hash of all that was fitted."""
+        calibrations = (one for fold in self.calibrations for one in fold)
+        parts = (self.preparation, self.schedule, *calibrations)
+        models = [(name, list(map(identity, walk))) for name, walk in self.models.items()]
+        return fingerprint([[one.model_dump(mode="json") for one in parts], models])
 
     def predict(self, source: Any, model: str = BEST, *, events: Any = None) -> pl.DataFrame:
         """Forecast each asset from its newest bar, without training.

@@ -7,12 +7,11 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
-from nextbar.core.parallel import parallel_map
-from nextbar.core.progress import track
 from nextbar.data.schedule import Schedule
+from nextbar.forecast.batches import Batches
 from nextbar.forecast.calibration import Calibration, ForecastSettings
 from nextbar.forecast.calibrator import Errors, calibrate
-from nextbar.forecast.folds import BATCH_ROWS, Folds
+from nextbar.forecast.folds import Folds
 from nextbar.models.common.dataset import Dataset, Rows
 from nextbar.models.common.model import Prediction, Walk, joined
 
@@ -35,18 +34,14 @@ def recalibrate(
     About `limit` validation rows are drawn, and later rows at the same rate.
     """
     drawn = _drawn(training, limit)
-    tasks = [
-        (piece, own[drawn[whole]])
-        for piece, own, whole in training.batches(BATCH_ROWS)
-        if drawn[whole].any()
-    ]
-    run = partial(_predict, Folds(models, schedule, training.names))
-    batches = list(track(parallel_map(run, tasks), "calibrate", len(tasks)))
+    fits = Folds(models, schedule, training.names)
+    batches = Batches.of(fits, training, np.flatnonzero(drawn))
+    made = list(batches.map(partial(_predict, fits), "calibrate"))
     firsts = {name: walk[0].settings for name, walk in models.items()}
     networks = {k: one.get("replicas", 1) for k, one in firsts.items() if _corrects_har(one)}
     each = []
     for k, one in enumerate(training.each()):
-        raw = {name: joined([batch[name][k] for batch in batches]) for name in models}
+        raw = {name: joined([batch[name][k] for batch in made]) for name in models}
         bars = one.bars.filter(drawn).with_row_index().sort("time", maintain_order=True)
         bars = bars.filter(pl.col("split").is_in(["validation", "test"]))
         known = (bars.filter(pl.col("target_time") < at) for at in schedule.instants)
@@ -68,8 +63,8 @@ def _drawn(training: Dataset, limit: int) -> np.ndarray:
     return (validation | (parts == "test").any(axis=0)) & (draw <= highest)
 
 
-def _predict(folds: Folds, task: tuple[Dataset, Rows]) -> dict[str, list[Prediction]]:
-    made = folds.predict(list(folds.models), *task)
+def _predict(folds: Folds, data: Dataset, rows: Rows) -> dict[str, list[Prediction]]:
+    made = folds.predict(list(folds.models), data, rows)
     return {
         name: [Prediction(x.point, x.distribution) for x in each] for name, each in made.items()
     }

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from nextbar.core.memo import Memo
 from nextbar.core.storage import fingerprint
 from nextbar.data.events import DUE, PREFIX
 from nextbar.data.schedule import Schedule, refit_instants
@@ -17,7 +18,7 @@ _LISTED = 4
 
 
 def plan_training(
-    data: Dataset, panel: pl.DataFrame, split: Split, refit_every: str
+    data: Dataset, panel: pl.DataFrame, split: Split, refit_every: str, memo: Memo | None = None
 ) -> tuple[Schedule, Dataset]:
     """The schedule, and all that was known before its last instant, anchored on `har`."""
     instants = refit_instants(panel, split, refit_every)
@@ -29,9 +30,13 @@ def plan_training(
     ends = (split.validation_start, *instants)
     through = tuple(seen[seen.search_sorted(end, side="left") - 1] for end in ends)
     schedule = Schedule(instants=instants, trained_through=through)
-    seen_by = chain([training.known()], map(training.before, instants))
-    fits = [har.fit(rows, har.Settings()) for rows in seen_by]
-    return schedule, har.anchored(training, fits, schedule)
+    memo = memo or Memo()
+    key = fingerprint([training.identity(), schedule.model_dump(mode="json")])
+    if not (anchors := memo.recall(key)):
+        seen_by = chain([training.known()], map(training.before, instants))
+        fits = [har.fit(rows, har.Settings()) for rows in seen_by]
+        anchors = memo.keep(key, [pl.DataFrame(har.anchors(training, fits, schedule))])
+    return schedule, training.with_anchors(anchors[0].collect().get_columns())
 
 
 def describe_training(training: Dataset, split: Split, schedule: Schedule) -> dict[str, Any]:
@@ -51,7 +56,7 @@ def describe_training(training: Dataset, split: Split, schedule: Schedule) -> di
         "instants": schedule.model_dump(mode="json")["instants"],
         "assets": assets,
         "horizons": lengths,
-        "inputs": fingerprint([training.names, fingerprint(training.inputs.tobytes())]),
+        "inputs": fingerprint([training.names, fingerprint(training.inputs.data)]),
         "events": fingerprint(
             bars["lift"].to_numpy().tobytes() + training.inputs[:, due].tobytes()
         ),

@@ -68,20 +68,23 @@ def anchored(
     data: Dataset, fits: Sequence[Trained], schedule: Schedule, rows: Rows | None = None
 ) -> Dataset:
     """With each horizon's `anchor` on `rows`, or on all, from the fold's fit in force at each."""
+    return data.with_anchors(anchors(data, fits, schedule, rows))
+
+
+def anchors(
+    data: Dataset, fits: Sequence[Trained], schedule: Schedule, rows: Rows | None = None
+) -> list[pl.Series]:
     rows = np.arange(len(data)) if rows is None else rows
-    anchors = np.zeros((data.horizons, len(data)))
+    logs = np.zeros((data.horizons, len(data)))
     for own, x, log_size in _runs(data, rows):
         at = rows[own]
         fold = schedule.fold(data.bars["time"].gather(at).to_numpy())
         for k in np.unique(fold).tolist():
             slopes = fits[k].weights["slopes"][:, _place(fits[k], data, at[0])]
-            anchors[:, at[fold == k]] = [_log_scale(x[fold == k], each) for each in slopes]
-        anchors[:, at] += log_size
-    first, *further = (
-        bars.with_columns(anchor=pl.Series(anchor) + bars["lift"])
-        for bars, anchor in zip([data.bars, *data.further], anchors, strict=True)
-    )
-    return Dataset(first, data.inputs, data.names, data.starts, tuple(further))
+            logs[:, at[fold == k]] = [_log_scale(x[fold == k], each) for each in slopes]
+        logs[:, at] += log_size
+    each = enumerate([data.bars, *data.further])
+    return [pl.Series(str(k), logs[k]) + bars["lift"] for k, bars in each]
 
 
 def _predict(trained: Trained, data: Dataset, rows: Rows) -> list[Prediction]:

@@ -71,7 +71,7 @@ def _mismatch(
         return
     then = np.array(now if position.since[row] == -NEVER else position.since[row])
     price, *rates = (
-        series[leg.asset].close[max(series[leg.asset].at(then), 0)] ** (-1 if leg.inverted else 1)
+        series[leg.asset].close[series[leg.asset].at(then).clip(0)] ** (-1 if leg.inverted else 1)
         for leg in position.legs
     )
     worth = position.quantity[row] * price * np.cumprod([1, position.unit, np.prod(rates)])

@@ -112,7 +112,8 @@ def gather_books(positions: pl.DataFrame, assets: list[str], currency: str) -> l
         for (asset, money), dated in held.items():
             dates = sorted(dated)
             own, unit = (Leg(asset), *routes[money]), 0.01 if money in HUNDREDTHS else 1.0
-            amounts = np.array(dates), *np.array([dated[since] for since in dates]).T
+            value, quantity, worth = np.array([dated[since] for since in dates]).T
+            amounts = np.array(dates), value, quantity, worth
             made.append(
                 Position(asset, money, own, unit, *amounts, (name, asset, money) in assumed)
             )

@@ -38,7 +38,7 @@ LAST_TRAINING = Path(".nextbar/training.json")
 LAST_AUDIT = Path(".nextbar/audit.json")
 PUBLISHED = Path(".nextbar/published")
 RETIRED = Path(".nextbar/retired")
-SCRATCH = Path(".nextbar/scratch")
+MEMOS = Path(".nextbar/memos")
 RESUME = Path(".nextbar/resume")
 
 FINDINGS = Path("reports/findings.csv")

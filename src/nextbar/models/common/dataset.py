@@ -1,6 +1,6 @@
 """The rows that models learn from and forecast."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nextbar.data.panel import MEMORY
+from nextbar.core.memo import content
+from nextbar.core.storage import fingerprint
 
 Rows = NDArray[np.int64]
 
@@ -114,6 +115,12 @@ class Dataset:
         first, *further = (one.bars.with_columns(columns) for one in self.each())
         return replace(self, bars=first, further=tuple(x[list(LABELS)] for x in further))
 
+    def with_anchors(self, anchors: Sequence[pl.Series]) -> "Dataset":
+        """With each horizon's `anchor` replaced."""
+        pairs = zip([self.bars, *self.further], anchors, strict=True)
+        first, *further = (bars.with_columns(anchor=anchor) for bars, anchor in pairs)
+        return Dataset(first, self.inputs, self.names, self.starts, tuple(further))
+
     def relabel(self, split: pl.Expr) -> "Dataset":
         return self.with_labels(split.alias("split"))
 
@@ -161,23 +168,11 @@ class Dataset:
             chosen.update(order[wanted].tolist())
         return self.cut([blocks[i] for i in sorted(chosen)])
 
-    def batches(self, size: int) -> Iterator[tuple["Dataset", Rows, slice]]:
-        """Pieces of about `size` rows, with their history.
-
-        Each comes with the places of its own rows in it, and in the whole.
-        """
-
-        def piece(group: list[Span]) -> tuple[Dataset, Rows, slice]:
-            own = np.concatenate([np.arange(lead, stop) >= first for lead, first, stop in group])
-            return self.cut(group), np.flatnonzero(own), slice(group[0][1], group[-1][2])
-
-        group: list[Span] = []
-        for block in self._blocks(size, 2 * MEMORY):
-            if group and block[2] - group[0][1] > size:
-                yield piece(group)
-                group = []
-            group.append(block)
-        yield piece(group)
+    def identity(self) -> str:
+        """A hash of all of it."""
+        arrays = (np.ascontiguousarray(x).data for x in (self.inputs, self.starts))
+        tables = map(content, (self.bars, *self.further))
+        return fingerprint([self.names, *tables, *map(fingerprint, arrays)])
 
     def _blocks(self, size: int, lead: int) -> list[Span]:
         return [

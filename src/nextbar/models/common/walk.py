@@ -58,7 +58,7 @@ def search_model(
             tuned.append(module.repeat(known.at(k), bases[k % len(bases)], tuned[0], settings))
     first = _packed(tuned, known)
     if not hasattr(module, "carry"):
-        return first, *_refits(name, data, instants, first)
+        return first, *_refits(name, data, instants, first, started=True)
     later = (zip(tuned, bases, unpacked(refit), strict=True) for refit in base[1:])
     return first, *(_packed([module.carry(*three) for three in each], known) for each in later)
 
@@ -104,13 +104,17 @@ def _checked(name: str, prediction: Prediction, count: int) -> Prediction:
 
 
 def _refits(
-    name: str, data: Dataset, instants: Sequence[datetime], first: Trained
+    name: str, data: Dataset, instants: Sequence[datetime], first: Trained, started: bool = False
 ) -> list[Trained]:
-    """Each starts from the first fit, so none depends on another."""
+    """Each starts from the first fit, so none depends on another.
+
+    `started` is whether a search has started the workers already.
+    """
     refit: Callable[[Dataset], Trained] = partial(_refit, name, first)
     if hasattr(model_module(name), "refit") and "max_rows" in first.settings:  # a network
         tasks = [data.before(instant).thinned(first.settings["max_rows"]) for instant in instants]
-        results = parallel_map(refit, tasks) if len(data) > _ROWS_FOR_WORKERS else map(refit, tasks)
+        pays = started or len(data) > _ROWS_FOR_WORKERS
+        results = (parallel_map if pays else map)(refit, tasks)
     else:
         results = (refit(data.before(instant)) for instant in instants)
     return list(track(results, "refit", len(instants)))

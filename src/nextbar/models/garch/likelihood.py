@@ -47,7 +47,7 @@ def optima(returns: Floats) -> Iterator[tuple[float, float, Dynamics]]:
 def loss(x: Floats, returns: Floats, before: float) -> tuple[float, Floats]:
     """The mean negative log-likelihood and its gradient. `before` is the variance at the start."""
     nu = 1 / x[5]
-    variance, ratio, gradient = _recursion(returns, before, *x[:5], nu)
+    variance, ratio, gradient = _recursion(returns, before, x, nu)
     tail, halves = np.log1p(ratio).mean(), np.array([nu, nu + 1]) / 2
     constant = np.subtract(*special.gammaln(halves)) + np.log(np.pi * (nu - 2)) / 2
     gradient[5] += (np.subtract(*special.digamma(halves)) + 1 / (nu - 2) + tail) / 2
@@ -57,17 +57,10 @@ def loss(x: Floats, returns: Floats, before: float) -> tuple[float, Floats]:
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _recursion(
-    returns: Floats,
-    before: float,
-    mean: float,
-    omega: float,
-    rise: float,
-    fall: float,
-    beta: float,
-    nu: float,
+    returns: Floats, before: float, x: Floats, nu: float
 ) -> tuple[Floats, Floats, Floats]:
     """Each bar's variance and squared shock over (nu - 2) of it, and the gradient through those."""
-    count = len(returns)
+    mean, omega, rise, fall, beta, count = x[0], x[1], x[2], x[3], x[4], len(returns)
     variances, ratios, gradient = np.empty(count), np.empty(count), np.zeros(6)
     variance = omega + ((rise + fall) / 2 + beta) * before
     # The variance's derivatives.

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import torch
 from scipy import special
-from scipy.optimize import differential_evolution
 
 from nextbar.data.returns import Floats
 from nextbar.models.common.dataset import Dataset
@@ -18,7 +17,6 @@ from nextbar.models.hyperflow import model
 from nextbar.models.hyperflow.settings import Search, Settings
 from nextbar.models.nn.head import anchored_targets, log_density
 from nextbar.models.nn.training import one_thread
-from nextbar.search.bayesian import gaussian_process_search
 
 _BATCH = 2
 _FEWEST_MEMBERS = 3
@@ -29,6 +27,9 @@ _WEIGHT_ROWS = 6000
 
 
 def search(data: Dataset, base: Trained, settings: Search, trials: Trials) -> Trained:
+    # Workers import this module for `_trial`, and need not wait for scikit-learn.
+    from nextbar.search.bayesian import gaussian_process_search
+
     settings, full = settings.resolved(), Settings(**base.settings)
     data = data.thinned(full.max_rows)
     run = partial(_trial, data, full.changed(epochs=settings.epochs, replicas=1), settings.folds)
@@ -118,6 +119,8 @@ def best_base_weights(log_densities: Floats, tilt: Floats, seed: int) -> Floats:
     Each weight stays within 0.1 to 0.4 and their entropy above 1.2, or as near as the number
     of members allows.
     """
+    from scipy.optimize import differential_evolution
+
     count = tilt.shape[1]
     low, high = _WEIGHT_BOUNDS
     if count * high <= 1:

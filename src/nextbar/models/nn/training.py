@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from nextbar.core.progress import remark, track
@@ -20,7 +21,7 @@ from nextbar.models.nn.settings import TrainingSettings
 
 N = TypeVar("N", bound=nn.Module)
 _OPTIMIZERS = {name.lower(): name for name in torch.optim.__all__}
-_FUSED = ("adam", "adamw")
+_ADAMS = ("adam", "adamw")
 _LONGEST_AVERAGE = 200  # steps
 # A refit goes on from the first fit for this share of its epochs, at this share of its rate.
 _REFIT_EPOCHS, _REFIT_RATE = 0.3, 0.5
@@ -79,19 +80,38 @@ def _load(network: nn.Module, weights: dict[str, np.ndarray]) -> None:
 def make_step(network: nn.Module, settings: TrainingSettings) -> Callable[[Tensor], None]:
     """A function that takes one clipped optimiser step down a loss."""
     parameters = list(network.parameters())
-    options: dict[str, Any] = {"fused" if settings.optimizer in _FUSED else "foreach": True}
-    if settings.optimizer != "rprop":
-        options["weight_decay"] = settings.weight_decay
-    make = getattr(torch.optim, _OPTIMIZERS[settings.optimizer])
-    optimizer = make(parameters, lr=settings.learning_rate, **options)
+    update = (_adam if settings.optimizer in _ADAMS else _optimizer)(parameters, settings)
 
     def step(loss: Tensor) -> None:
-        optimizer.zero_grad()
+        for parameter in parameters:
+            parameter.grad = None
         loss.backward()
         nn.utils.clip_grad_norm_(parameters, settings.clip_norm, foreach=True)
-        optimizer.step()
+        update()
 
     return step
+
+
+def _optimizer(parameters: list[nn.Parameter], settings: TrainingSettings) -> Callable[[], Any]:
+    decay = {} if settings.optimizer == "rprop" else {"weight_decay": settings.weight_decay}
+    make = getattr(torch.optim, _OPTIMIZERS[settings.optimizer])
+    return make(parameters, lr=settings.learning_rate, foreach=True, **decay).step
+
+
+def _adam(parameters: list[nn.Parameter], settings: TrainingSettings) -> Callable[[], Any]:
+    """By torch's functional form. Its classes import its compiler, at a second for each process."""
+    states = [(x, torch.zeros_like(x), torch.zeros_like(x), x.new_zeros(())) for x in parameters]
+    options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "fused": True}
+    options |= {"lr": settings.learning_rate, "weight_decay": settings.weight_decay}
+    options["decoupled_weight_decay"] = settings.optimizer == "adamw"
+
+    @torch.no_grad()
+    def update() -> None:
+        moved = ((x, x.grad, *state) for x, *state in states if x.grad is not None)
+        values, gradients, means, squares, steps = map(list, zip(*moved, strict=True))
+        adam(values, gradients, means, squares, [], steps, amsgrad=False, maximize=False, **options)
+
+    return update
 
 
 def train(
