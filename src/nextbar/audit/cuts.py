@@ -15,6 +15,7 @@ from nextbar.models.common.dataset import Rows
 TOLERANCE = 2e-3
 _ROUNDING = 1e-6  # of a column's largest value, in 32 bits
 _RARE_SHARE, _OUTLYING = 0.05, 0.005
+_SAMPLE = 50_000
 _BARS_A_REPLAY = 2500  # One that reads more counts for more in a plugin's budget.
 _PLUGIN_SHARE = 20  # A plugin gets one part in this of its budget again, for the telling bars.
 
@@ -62,8 +63,9 @@ class Cuts:
 
     def whole_assets(self, replayed: Rows) -> list[str]:
         """Those with no row left out, which includes those with no row here at all."""
-        missed = self.record.panel["asset"].gather(np.setdiff1d(self.rows, replayed))
-        return sorted(set(self.record.forecaster.preparation.normalizer.classes) - set(missed))
+        left = ~np.isin(self.rows, replayed, kind="table")
+        missed = {name for name, places in self._assets.items() if left[places].any()}
+        return sorted(set(self.record.forecaster.preparation.normalizer.classes) - missed)
 
     def telling(self, columns: pl.DataFrame, each: int) -> Rows:
         """For each column, `each` of the rows where it is highest, lowest and of a rare kind.
@@ -100,11 +102,12 @@ def spread(rows: Rows, count: int) -> Rows:
 
 
 class Tolerance:
-    """How far a replayed row may lie from the run's, given the run's origins [rows, columns]."""
+    """How far a replayed row may lie from the run's, given its `values` [rows, columns]."""
 
-    def __init__(self, values: np.ndarray, floor: float = 0.0) -> None:
-        sizes = []
-        for column in values.T:
+    def __init__(self, values: np.ndarray, floor: float = 0.0, rows: Rows | None = None) -> None:
+        """They are judged by a sample of `rows`, or of all."""
+        sizes, rows = [], np.arange(len(values)) if rows is None else rows
+        for column in values[spread(rows, _SAMPLE)].T:
             x = column[np.isfinite(column)].astype(np.float64)
             x = x if len(x) else np.zeros(1)
             # One absurd value must not hide the differences in all the others.

@@ -49,7 +49,10 @@ def replay_family(family: Family, cuts: Cuts) -> Check | None:
     else:
         rows = cuts.for_plugin(columns[cuts.rows], history)
     stored, names, starts = columns.to_numpy(), columns.columns, record.data.starts
-    tolerance, context = Tolerance(stored[record.origins]), KnownContext(record.context)
+    tolerance, context = (
+        Tolerance(stored, rows=np.flatnonzero(record.origins)),
+        KnownContext(record.context),
+    )
     compute, time = family.for_asset(context), record.panel["time"].to_physical().to_numpy()
 
     def differing(first: int, row: int) -> str | None:

@@ -45,7 +45,7 @@ def replay_cleaning(cuts: Cuts) -> Check:
     most = max(_CLEANED_BARS // longest, 2)
     rows = np.union1d(spread(rows, most), moves[:most])
     stored = columns.to_numpy()
-    tolerance = Tolerance(stored[record.origins])
+    tolerance = Tolerance(stored, rows=np.flatnonzero(record.origins))
     for done, row in enumerate(track(rows.tolist(), "replay cleaning", len(rows)), 1):
         cleaned = clean_asset(record.bars_up_to(row), preparation.clean)
         bars = preparation.normalizer.transform(cleaned)

@@ -10,8 +10,9 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from nextbar.core.errors import NextbarError
@@ -56,12 +57,35 @@ def parallel_map(
 
         yield from cluster_map(address, run, tasks)
     elif threads:
-        import joblib
-
-        pool = joblib.Parallel(workers(), "threading", "generator", batch_size=1)
-        yield from pool(joblib.delayed(run)(task) for task in tasks)
+        yield from thread_map(run, tasks)
     else:
         yield from _process_map(run, tasks)
+
+
+def thread_map(function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+    """`parallel_map` in this process's threads alone, for work that reads this machine's files."""
+    import joblib
+
+    count = 1 if getattr(_thread, "serial", False) else workers()
+    pool = joblib.Parallel(count, "threading", "generator", batch_size=1)
+    yield from pool(joblib.delayed(function)(task) for task in tasks)
+
+
+@dataclass(frozen=True)
+class Deferred(Sequence[Any]):
+    """Tasks that are each made when their turn comes, as together they would fill the memory."""
+
+    make: Callable[[Any], Any]
+    items: Sequence[Any]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.make(self.items[place])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.make, self.items)
 
 
 def worker_number() -> int:
@@ -116,7 +140,7 @@ def _process_map(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
     pieces = {name: np.frombuffer(piece, np.uint8) for name, piece in parcel.pieces.items()}
     shared = Parcel(parcel.outline, pieces)
     with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=exit_with_parent):
-        pool = joblib.Parallel(workers(), return_as="generator", batch_size=1)
+        pool = joblib.Parallel(workers(), None, "generator", batch_size=1, pre_dispatch="n_jobs+1")
     yield from pool(joblib.delayed(_run_packed)(shared, cloudpickle.dumps(task)) for task in tasks)
 
 

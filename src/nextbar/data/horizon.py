@@ -1,5 +1,6 @@
 """How far a horizon reaches from each bar, judged as it would be live: from earlier bars alone."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -65,7 +66,11 @@ def expected_time(bars: pl.DataFrame, horizon: Horizon) -> np.ndarray:
     day, clock = weekday(time.view(np.int64)), time - time.astype("datetime64[D]")
     week = sum(lately(day == k, _WEEKS_OF_BARS).astype(int) << k for k in range(7))
     week = np.where((step >= DAY) & (step < _LONG_BAR), week, 0)
-    closed: Any = _holidays(time) if week.any() and span[-1] < _HOLIDAYS_AHEAD else []
+    closed: Any = (
+        _holidays(time.astype("M8[D]").tobytes())
+        if week.any() and span[-1] < _HOLIDAYS_AHEAD
+        else []
+    )
     for code in np.unique(week[week > 0]).tolist():
         rows, open_ = week == code, [bool(code >> k & 1) for k in range(7)]
         start, ahead = (time, horizon) if isinstance(horizon, int) else (expected, 0)
@@ -75,9 +80,10 @@ def expected_time(bars: pl.DataFrame, horizon: Horizon) -> np.ndarray:
     return expected
 
 
-def _holidays(time: np.ndarray) -> np.ndarray:
+@functools.lru_cache(maxsize=4)  # A market's assets, and their horizons, have the same.
+def _holidays(dates: bytes) -> np.ndarray:
     """The days, such as a month's third Monday, whose like had no bar in both years before."""
-    traded = time.astype("datetime64[D]")
+    traded = np.frombuffer(dates, "M8[D]")
     days = np.arange(traded[0], traded[-1] + 2 * _HOLIDAYS_AHEAD, dtype="datetime64[D]")
     month, closed = days.astype("datetime64[M]"), np.ones(len(days), dtype=bool)
     weeks = (days - month).astype(int) // 7

@@ -22,7 +22,7 @@ from nextbar.data.panel import by_asset
 from nextbar.data.returns import Floats
 
 MIN_RETURNS = 128
-_ASSETS_A_TASK = 8
+_ASSETS_A_TASK, _ASSETS_FOR_WORKERS = 8, 50  # Fewer do not repay starting a process.
 _SEGMENT = 64
 _DIMENSION, _THRESHOLD = 3, 0.8
 _RADII = np.geomspace(0.3, 1.0, 6)  # for the correlation dimension, in standard deviations
@@ -78,7 +78,8 @@ def diagnose(panel: pl.DataFrame, settings: DiagnoseSettings) -> dict[str, Any]:
         for bars in assets
     ]
     tasks = [returns[at : at + _ASSETS_A_TASK] for at in range(0, len(returns), _ASSETS_A_TASK)]
-    batches = parallel_map(functools.partial(_describe_all, settings), tasks)
+    spread = parallel_map if len(assets) > _ASSETS_FOR_WORKERS else map
+    batches = spread(functools.partial(_describe_all, settings), tasks)
     described = [entry for batch in track(batches, "diagnose", len(tasks)) for entry in batch]
     analysis = _import_ssa()  # first, as the limit reaches only a BLAS that is loaded
     with threadpool_limits(1):

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
+from nextbar.core.parallel import thread_map
 from nextbar.data.levels import VALUES
 from nextbar.data.returns import Floats
 from nextbar.evaluation import backtest, risk, risk_tables, scores, significance
@@ -26,6 +27,7 @@ from nextbar.evaluation.settings import EvaluateSettings
 Tables = dict[str, pl.DataFrame]
 
 _SATURDAY = 6
+_ROWS_FOR_THREADS = 50_000  # With fewer, the time is Python's own.
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class _Model:
 
 
 class Scorer:
-    """Scores one horizon's test rows, holding one model's quantiles in memory at a time."""
+    """Scores one horizon's test rows, with one model's quantiles in memory for each thread."""
 
     def __init__(
         self,
@@ -85,19 +87,28 @@ class Scorer:
         yardsticks = {name: self._read(name).losses for name in scores.YARDSTICKS if name in names}
         contests = [contest for contest in scores.RATIOS.values() if contest[1] in yardsticks]
         clock = significance.shared_clock(origins)
-        parts, runs = defaultdict(list), {}
+        parts, runs = defaultdict(list), dict[str, Any]()
         series: dict[tuple[str, str], dict[str, Floats]] = defaultdict(dict)
-        for name in names:
+
+        def score(name: str) -> tuple[Any, ...]:
             model = self._read(name)
-            for table, rows in self._model_tables(name, model, yardsticks):
+            losses = {
+                (loss, baseline): significance.loss_series(
+                    origins, clock, model.losses[loss], yardsticks[baseline][loss]
+                )
+                for loss, baseline in contests
+                if loss in model.losses
+            }
+            run = None if model.position is None else backtest.trade(market, model.position, cost)
+            return name, list(self._model_tables(name, model, yardsticks)), losses, run
+
+        spread = thread_map if len(self.tested) > _ROWS_FOR_THREADS else map
+        for name, own, losses, run in spread(score, names):
+            for table, rows in own:
                 parts[table].append(rows.select(pl.lit(name).alias("model"), pl.all()))
-            if model.position is not None:
-                runs[name] = backtest.trade(market, model.position, cost)
-            for loss, baseline in contests:
-                if loss in model.losses:
-                    series[loss, baseline][name] = significance.loss_series(
-                        origins, clock, model.losses[loss], yardsticks[baseline][loss]
-                    )
+            for contest, values in losses.items():
+                series[contest][name] = values
+            runs |= {} if run is None else {name: run}
 
         tables = {table: pl.concat(rows, how="diagonal") for table, rows in parts.items()}
         tables["significance"] = pl.DataFrame(

@@ -1,14 +1,14 @@
 """Forecast many rows in batches of bounded size, on several cores where that pays."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from nextbar.core.parallel import parallel_map
+from nextbar.core.parallel import Deferred, parallel_map
 from nextbar.core.progress import track
 from nextbar.data.panel import MEMORY
 from nextbar.forecast.folds import Folds
@@ -22,41 +22,34 @@ _ROWS_FOR_WORKERS = 30_000  # Fewer do not repay starting a process.
 
 
 @dataclass(frozen=True)
-class Batches(Sequence[Any]):
-    """Each is a piece of `data` with `lead` bars of history, its rows there, and those of `more`.
-
-    It is cut when it is asked for, as together they would be another copy of the data.
-    """
+class Batches:
+    """Forecasts from `data`, with `lead` bars of history. `more` has a row for each of its rows."""
 
     data: Dataset
-    rows: Sequence[Rows]
     lead: int
     more: tuple[pl.DataFrame, ...]
 
     @staticmethod
-    def of(folds: Folds, data: Dataset, rows: Rows, *more: pl.DataFrame) -> "Batches":
-        """`rows` in groups of about equal work. Bars after them move no boundary."""
-        lead = max(2 * MEMORY, *(folds.predictor(name, 0).bar_history for name in folds.models))
-        start = data.starts[np.searchsorted(data.starts, rows, side="right") - 1]
+    def of(folds: Folds, data: Dataset, *more: pl.DataFrame) -> "Batches":
+        histories = (folds.predictor(name, 0).bar_history for name in folds.models)
+        return Batches(data, max(2 * MEMORY, *histories), more)
+
+    def split(self, rows: Rows) -> list[Rows]:
+        """Groups of about equal work. Bars after `rows` move no boundary."""
+        start = self.data.starts[np.searchsorted(self.data.starts, rows, side="right") - 1]
         skipped = rows - np.maximum(start, np.r_[0, rows + 1][:-1])
-        work = np.cumsum(1 + _LEAD_COST * np.minimum(skipped, lead)) // BATCH_ROWS
-        groups = np.split(rows, np.flatnonzero(np.diff(work)) + 1) if len(rows) else []
-        return Batches(data, groups, lead, more)
+        work = np.cumsum(1 + _LEAD_COST * np.minimum(skipped, self.lead)) // BATCH_ROWS
+        return np.split(rows, np.flatnonzero(np.diff(work)) + 1) if len(rows) else []
 
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, place: Any) -> Any:
-        rows = self.rows[place]
+    def cut(self, rows: Rows) -> tuple[Any, ...]:
+        """A piece of the data, the places of `rows` in it, and those rows of `more`."""
         return *self.data.around(rows, self.lead), *(table[rows] for table in self.more)
 
-    def of_groups(self, groups: Sequence[Rows]) -> "Batches":
-        return replace(self, rows=groups)
-
-    def map(self, function: Callable[..., R], label: str) -> Iterator[R]:
-        """`function(piece, rows, *more)` for each."""
-        spread = parallel_map if sum(map(len, self.rows)) > _ROWS_FOR_WORKERS else map
-        return track(spread(partial(_call, function), self), label, len(self))
+    def map(self, function: Callable[..., R], groups: Sequence[Rows], label: str) -> Iterator[R]:
+        """`function(*cut(rows))` for each group."""
+        spread = parallel_map if sum(map(len, groups)) > _ROWS_FOR_WORKERS else map
+        made = spread(partial(_call, function), Deferred(self.cut, groups))
+        return track(made, label, len(groups))
 
 
 def _call(function: Callable[..., R], task: tuple[Any, ...]) -> R:

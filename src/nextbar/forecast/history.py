@@ -36,16 +36,16 @@ def forecast_history(
     """
     rows = _origins(data, facts, max_early)
     recent = (data.bars["time"].gather(rows) >= forecaster.schedule.instants[-1]).to_numpy()
-    sides = [Batches.of(forecaster.folds, data, rows[side], facts) for side in (~recent, recent)]
-    batches = sides[0].of_groups([*sides[0].rows, *sides[1].rows])
-    made = _forecast_all(forecaster, batches, bars, memo or Memo())
+    batches = Batches.of(forecaster.folds, data, facts)
+    settled, since = (batches.split(rows[side]) for side in (~recent, recent))
+    made = _forecast_all(forecaster, batches, settled + since, bars, memo or Memo())
     order = {name: 2 * k for k, name in enumerate(data.bars["asset"].gather(data.starts))}
     place = pl.col("asset").replace_strict(order, return_dtype=pl.UInt32)
 
     def merged(parts: tuple[pl.LazyFrame, ...]) -> pl.LazyFrame:
         earlier, later = (
             pl.concat([parts[0].head(0), *own]).with_columns(place=place + k)
-            for k, own in enumerate((parts[: len(sides[0])], parts[len(sides[0]) :]))
+            for k, own in enumerate((parts[: len(settled)], parts[len(settled) :]))
         )
         return earlier.merge_sorted(later, "place").drop("place")
 
@@ -74,17 +74,17 @@ def _origins(data: Dataset, facts: pl.DataFrame, max_early: int | None) -> Rows:
 
 
 def _forecast_all(
-    forecaster: Forecaster, batches: Batches, bars: pl.LazyFrame, memo: Memo
+    forecaster: Forecaster, batches: Batches, groups: list[Rows], bars: pl.LazyFrame, memo: Memo
 ) -> Iterator[_Batch]:
     data, (facts,), fitted = batches.data, batches.more, forecaster.fitted_identity()
     keys = [
         fingerprint([fitted, piece.identity(), fingerprint(rows.data), content(known)])
-        for piece, rows, known in batches
+        for piece, rows, known in map(batches.cut, groups)
     ]
     kept = [memo.recall(key) for key in keys]
-    missing = [rows for rows, tables in zip(batches.rows, kept, strict=True) if tables is None]
-    new = batches.of_groups(missing).map(partial(_forecast, forecaster), "forecast")
-    for rows, key, tables in zip(batches.rows, keys, kept, strict=True):
+    missing = [rows for rows, tables in zip(groups, kept, strict=True) if tables is None]
+    new = batches.map(partial(_forecast, forecaster), missing, "forecast")
+    for rows, key, tables in zip(groups, keys, kept, strict=True):
         tables = tables or memo.keep(key, next(new))
         false = data.bars["asset", "time"][rows].filter(facts["retracted"].gather(rows))
         if len(false):  # These rest on the ingested bars, which the key does not cover.

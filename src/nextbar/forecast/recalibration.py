@@ -35,8 +35,9 @@ def recalibrate(
     """
     drawn = _drawn(training, limit)
     fits = Folds(models, schedule, training.names)
-    batches = Batches.of(fits, training, np.flatnonzero(drawn))
-    made = list(batches.map(partial(_predict, fits), "calibrate"))
+    batches = Batches.of(fits, training)
+    groups = batches.split(np.flatnonzero(drawn))
+    made = list(batches.map(partial(_predict, fits), groups, "calibrate"))
     firsts = {name: walk[0].settings for name, walk in models.items()}
     networks = {k: one.get("replicas", 1) for k, one in firsts.items() if _corrects_har(one)}
     each = []

@@ -43,6 +43,7 @@ class Dataset:
     further: tuple[pl.DataFrame, ...] = ()  # the other horizons' `LABELS`
     # The parts that `rows` was asked for, which tell whether a fit chooses on validation rows.
     asked: set[str] = field(default_factory=set, compare=False)
+    thinned_to: int | None = None
 
     @staticmethod
     def of(
@@ -76,7 +77,8 @@ class Dataset:
         inputs = [name for name in table.columns if name.startswith(_INPUT)]
         matrix = table[inputs].to_numpy(order="c", writable=True)
         names = tuple(name.removeprefix(_INPUT) for name in inputs)
-        return Dataset.of(table, table.drop(inputs), matrix, names)
+        rest = table.drop(inputs).rechunk()  # or each new label would copy every column
+        return Dataset.of(rest, rest, matrix, names)
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -124,24 +126,31 @@ class Dataset:
     def relabel(self, split: pl.Expr) -> "Dataset":
         return self.with_labels(split.alias("split"))
 
-    def known(self, parts: tuple[str, ...] = ("train", "validation")) -> "Dataset":
-        """All that a fit on these parts may see: their outcomes, and each run up to the last."""
+    def known(
+        self, parts: tuple[str, ...] = ("train", "validation"), limit: int | None = None
+    ) -> "Dataset":
+        """All that a fit on these parts may see: their outcomes, and each run up to the last.
+
+        With a `limit` it is `thinned`, and no larger copy is made first.
+        """
         data = self.with_labels(pl.when(pl.col("split").is_in(parts)).then(pl.col(_OUTCOMES)))
         time = self.bars["time"].to_physical().to_numpy()
         targets = [
             x.bars["target_time"].to_physical().fill_null(time.min() - 1) for x in data.each()
         ]
         reach = np.maximum.reduceat(np.max(targets, axis=0), self.starts)
-        spans = [
-            (start, start, start + int(np.searchsorted(time[start:stop], last, side="right")))
+        runs = [
+            (start, start + int(np.searchsorted(time[start:stop], last, side="right")))
             for (start, stop), last in zip(self.runs(), reach, strict=True)
         ]
-        return data.cut([span for span in spans if span[2] > span[0]])
+        if limit is not None and sum(stop - start for start, stop in runs) > limit:
+            return data._sample(runs, limit)
+        return data.cut([(start, start, stop) for start, stop in runs if stop > start])
 
-    def before(self, instant: datetime) -> "Dataset":
+    def before(self, instant: datetime, limit: int | None = None) -> "Dataset":
         """What was known before `instant`, all of it as training rows."""
         past = pl.col("split").is_not_null() & (pl.col("target_time") < instant)
-        return self.relabel(pl.when(past).then(pl.lit("train"))).known()
+        return self.relabel(pl.when(past).then(pl.lit("train"))).known(limit=limit)
 
     def around(self, rows: Rows, history: int) -> tuple["Dataset", Rows]:
         """Just enough to forecast from `rows` with `history` bars, and their places in it."""
@@ -155,10 +164,16 @@ class Dataset:
 
     def thinned(self, limit: int) -> "Dataset":
         """About `limit` rows, in blocks spread over assets and time, to bound a fit."""
-        if len(self) <= limit:
-            return self
+        whole = len(self) <= limit or self.thinned_to == limit
+        return self if whole else self._sample(self.runs(), limit)
+
+    def _sample(self, runs: list[tuple[int, int]], limit: int) -> "Dataset":
         size = min(_BLOCK, limit // 4)
-        blocks = self._blocks(size, min(_BLOCK_LEAD, size // 4))
+        blocks = [
+            (max(first - min(_BLOCK_LEAD, size // 4), start), first, min(first + size, stop))
+            for start, stop in runs
+            for first in range(start, stop, size)
+        ]
         order = np.random.default_rng(0).permutation(len(blocks))
         chosen: set[int] = set()
         for part, share in (("train", 0.75), ("validation", 0.25)):
@@ -166,7 +181,7 @@ class Dataset:
             holds = np.array([before[blocks[i][2]] - before[blocks[i][1]] for i in order])
             wanted = (holds > 0) & (np.cumsum(holds) - holds < share * limit)
             chosen.update(order[wanted].tolist())
-        return self.cut([blocks[i] for i in sorted(chosen)])
+        return replace(self.cut([blocks[i] for i in sorted(chosen)]), thinned_to=limit)
 
     def identity(self) -> str:
         """A hash of all of it."""
@@ -174,20 +189,16 @@ class Dataset:
         tables = map(content, (self.bars, *self.further))
         return fingerprint([self.names, *tables, *map(fingerprint, arrays)])
 
-    def _blocks(self, size: int, lead: int) -> list[Span]:
-        return [
-            (max(first - lead, start), first, min(first + size, stop))
-            for start, stop in self.runs()
-            for first in range(start, stop, size)
-        ]
-
     def cut(self, spans: list[Span]) -> "Dataset":
         """A run for each (start, first, stop), whose rows before `first` are history only."""
         rows = np.concatenate([np.arange(start, stop) for start, _, stop in spans])
         lengths = np.array([stop - start for start, _, stop in spans])
-        further = tuple(labels[rows] for labels in self.further)
+        bars, *further = (
+            pl.concat([table.slice(start, stop - start) for start, _, stop in spans], rechunk=True)
+            for table in (self.bars, *self.further)
+        )
         starts = np.cumsum(lengths) - lengths
-        data = Dataset(self.bars[rows], self.inputs[rows], self.names, starts, further, self.asked)
+        data = Dataset(bars, self.inputs[rows], self.names, starts, tuple(further), self.asked)
         own = rows >= np.repeat([first for _, first, _ in spans], lengths)
         if own.all():
             return data

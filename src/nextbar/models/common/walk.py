@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from nextbar.core.errors import NextbarError
-from nextbar.core.parallel import parallel_map
+from nextbar.core.parallel import Deferred, parallel_map
 from nextbar.core.progress import track
 from nextbar.models.common.dataset import Dataset, Rows
 from nextbar.models.common.model import (
@@ -51,7 +51,8 @@ def search_model(
     another with what was found; and `carry`, if it moves a refit of `base` without training.
     Finished trials are kept in the folder `resume`, if given.
     """
-    module, known, bases = search_module(name), data.known(), unpacked(base[0])
+    module, bases = search_module(name), unpacked(base[0])
+    known = data.known(limit=_row_limit(name, base[0]))
     tuned = [module.search(*_pieces(base[0], known)[0], settings, Trials(resume))]
     if not model_settings(name, tuned[0].settings, name).shares_horizons():
         for k in range(1, data.horizons):
@@ -111,13 +112,16 @@ def _refits(
     `started` is whether a search has started the workers already.
     """
     refit: Callable[[Dataset], Trained] = partial(_refit, name, first)
-    if hasattr(model_module(name), "refit") and "max_rows" in first.settings:  # a network
-        tasks = [data.before(instant).thinned(first.settings["max_rows"]) for instant in instants]
-        pays = started or len(data) > _ROWS_FOR_WORKERS
-        results = (parallel_map if pays else map)(refit, tasks)
-    else:
-        results = (refit(data.before(instant)) for instant in instants)
+    limit = _row_limit(name, first)
+    pays = limit and (started or len(data) > _ROWS_FOR_WORKERS)
+    tasks = Deferred(partial(data.before, limit=limit), instants)
+    results = (parallel_map if pays else map)(refit, tasks)
     return list(track(results, "refit", len(instants)))
+
+
+def _row_limit(name: str, trained: Trained) -> int | None:
+    """The rows that a network learns from at most."""
+    return trained.settings.get("max_rows") if hasattr(model_module(name), "refit") else None
 
 
 def _refit(name: str, first: Trained, data: Dataset) -> Trained:
