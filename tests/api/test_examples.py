@@ -121,6 +121,7 @@ def test_the_books_python(run):
     for path, table in {
         files.FORECASTS: run.forecasts,
         files.PANEL: run.fit.prepared.panel,
+        files.EVENTS: run.forecaster.events,
     }.items():
         table.with_columns(named).write_parquet(path, mkdir=True)
     assert executed(examples("portfolio.md", "python"))["books"].today["net"][0] == 8e5

@@ -137,7 +137,9 @@ def test_a_scaler_fitted_on_all_rows_is_caught(monkeypatch):
 
 def test_a_refit_that_sees_the_bar_at_its_instant_is_caught(monkeypatch):
     honest, hour = Dataset.before, np.timedelta64(1, "h").item()
-    monkeypatch.setattr(Dataset, "before", lambda data, instant: honest(data, instant + hour))
+    monkeypatch.setattr(
+        Dataset, "before", lambda data, at, limit=None: honest(data, at + hour, limit)
+    )
     assert "walk check: the fit of" in audited(market(700))["first_mismatch"]
 
 
