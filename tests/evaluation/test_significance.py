@@ -3,6 +3,7 @@ from unittest import mock
 import numpy as np
 import polars as pl
 import pytest
+from arch.bootstrap import CircularBlockBootstrap
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, stats
@@ -62,6 +63,13 @@ def test_holm_matches_statsmodels(p_values):
     with mock.patch("gc.collect"):  # statsmodels collects on each call, which takes 0.2 s.
         expected = multipletests(p_values, method="holm")[1]
     assert significance.holm(np.array(p_values)) == pytest.approx(expected)
+
+
+def test_the_bootstrap_draws_are_archs():
+    losses, settings = np.random.default_rng(0).random((103, 3)), EvaluateSettings()
+    draws = CircularBlockBootstrap(7, losses, seed=settings.seed).bootstrap(settings.resamples)
+    totals = np.array([sample.sum(axis=0) for (sample,), _ in draws])
+    assert significance._circular_totals(losses, 7, settings) == pytest.approx(totals)
 
 
 def test_copies_of_a_model_change_nothing():

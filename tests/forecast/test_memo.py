@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from nextbar.core.memo import remembering
-from nextbar.features import ssa
+from nextbar.features import inputs, ssa
 from nextbar.features.registry import family_module, fit_family
 from nextbar.forecast import batches, history
 from nextbar.forecast.fitting import finish, fit_models, prepare
@@ -96,6 +96,21 @@ def test_har_is_fitted_again_only_for_other_training_rows(prepared, tmp_path, mo
             assert plan_training(made.data, *given)[1].to_frame().equals(made.training.to_frame())
         fitted.append(bool(calls))
     assert fitted == [True, False, True]
+
+
+def test_inputs_are_selected_again_only_for_other_training_rows(prepared, tmp_path, monkeypatch):
+    family = fit_family("technical", family_module("technical").Settings(), prepared[0].panel)
+    calls, selected = spy(monkeypatch, inputs, "select"), []
+    for made in prepared:
+        columns = family.transform(made.panel, {}).lazy()
+        given = made.panel, made.labels, [(family, columns)], RECIPE.select
+        plain = inputs.select_inputs(*given)
+        calls.clear()
+        with remembering(tmp_path, "code") as memo:
+            selection, fates, values = inputs.select_inputs(*given, memo)
+        assert selection == plain[0] and fates.equals(plain[1]) and (values == plain[2]).all()
+        selected.append(bool(calls))
+    assert selected == [True, False, True]
 
 
 def test_past_its_limit_the_table_keeps_each_assets_latest_early_origins(prepared):

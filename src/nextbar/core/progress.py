@@ -52,10 +52,11 @@ def _bar(items: Iterable[T], label: str, total: int) -> Iterator[T]:
 
 def _plain_lines(items: Iterable[T], label: str, total: int) -> Iterator[T]:
     start = last = time.monotonic()
+    said = _remark[0]
     for done, item in enumerate(items, 1):
         yield item
         now = time.monotonic()
-        if now - last > _PLAIN_LINE_SECONDS and done < total:
+        if _remark[0] != said or (now - last > _PLAIN_LINE_SECONDS and done < total):
             left = (now - start) / done * (total - done)
             log.info("%s: %d of %d%s, up to %.0f s left", label, done, total, _remark[0], left)
-            last = now
+            last, said = now, _remark[0]

@@ -73,15 +73,19 @@ def holm(p_values: Floats) -> Floats:
 
 
 def compare(
-    series: dict[str, Floats], baseline: str, overlap: int, settings: EvaluateSettings
+    series: dict[str, Floats],
+    baseline: str,
+    overlap: int,
+    settings: EvaluateSettings,
+    mcs: bool = True,
 ) -> list[dict[str, Any]]:
-    """One record a model: its ratio to `baseline`, interval, p-values, verdict and place in the
-    model confidence set. Models with the same losses count as one."""
+    """One record a model: its ratio to `baseline`, interval, p-values, verdict and, with
+    `mcs`, place in the model confidence set. Models with the same losses count as one."""
     losses, column = _distinct({baseline: series[baseline]} | series)
     tests = [diebold_mariano(loss - losses[:, 0], overlap) for loss in losses.T[1:]]
     statistic, p_value = np.array([(0.0, 1.0), *tests]).T
     corrected = np.array([1.0, *holm(p_value[1:])])
-    low, high, mcs_p = _resample(losses, overlap, settings)
+    low, high, mcs_p = _resample(losses, overlap, settings, mcs)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = losses.sum(axis=0) / losses[:, 0].sum()
     verdict = np.where(statistic < 0, "better", "worse")
@@ -115,10 +119,8 @@ def _distinct(series: dict[str, Floats]) -> tuple[Floats, dict[str, int]]:
     return np.column_stack(kept), column
 
 
-def _resample(losses: Floats, overlap: int, settings: EvaluateSettings) -> Floats:
+def _resample(losses: Floats, overlap: int, settings: EvaluateSettings, mcs: bool) -> Floats:
     """Each column's interval for its ratio to the first, and its MCS p-value: (3, k)."""
-    from arch.bootstrap import MCS, CircularBlockBootstrap
-
     count, models = losses.shape
     block = max(ceil(count ** (1 / 3)), 4 * overlap)
     if models == 1:
@@ -128,15 +130,30 @@ def _resample(losses: Floats, overlap: int, settings: EvaluateSettings) -> Float
     stretch = ceil(count / _MOST_STRETCHES)
     losses = np.add.reduceat(losses, np.arange(0, count, stretch))
     block = ceil(block / stretch)
-    draws = CircularBlockBootstrap(block, losses, seed=settings.seed).bootstrap(settings.resamples)
-    totals = np.array([sample.sum(axis=0) for (sample,), _ in draws])
+    totals = _circular_totals(losses, block, settings)
     # A draw from a flat stretch has no baseline loss, and so no ratio.
     totals = totals[totals[:, 0] > 0]
     interval = np.quantile(totals / totals[:, :1], [settings.alpha / 2, 1 - settings.alpha / 2], 0)
+    p_values = _confidence_set(losses, block, settings) if mcs else np.full(models, np.nan)
+    return np.vstack([interval, p_values])
+
+
+def _circular_totals(losses: Floats, block: int, settings: EvaluateSettings) -> Floats:
+    """The column sums [resamples, k] of each draw of a circular block bootstrap."""
+    count, random = len(losses), np.random.default_rng(settings.seed)
+    running = np.vstack([0 * losses[:1], losses, losses]).cumsum(axis=0)
+    starts = random.integers(count, size=(settings.resamples, ceil(count / block)))
+    lengths = np.minimum(block, count - np.arange(0, count, block))
+    return np.array([(running[own + lengths] - running[own]).sum(axis=0) for own in starts])
+
+
+def _confidence_set(losses: Floats, block: int, settings: EvaluateSettings) -> Floats:
+    from arch.bootstrap import MCS
+
     mcs = MCS(
         losses, settings.alpha, settings.resamples, block, bootstrap="circular", seed=settings.seed
     )
     # A constant loss difference has no variance: an infinite statistic, which MCS orders rightly.
     with np.errstate(divide="ignore", invalid="ignore"):
         mcs.compute()
-    return np.vstack([interval, mcs.pvalues.sort_index()["Pvalue"].to_numpy()])
+    return mcs.pvalues.sort_index()["Pvalue"].to_numpy()

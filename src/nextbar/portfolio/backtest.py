@@ -58,7 +58,7 @@ def backtest(rows: pl.DataFrame, settings: EvaluateSettings) -> list[dict[str, A
             records[name]["basel"] = risk.traffic_light(tails[99].breached[chain])
     if losses[BASELINE].any():
         overlap = max(1, ceil(np.median(np.searchsorted(time, target) - np.arange(len(time)))))
-        for test in significance.compare(losses, BASELINE, overlap, settings):
+        for test in significance.compare(losses, BASELINE, overlap, settings, mcs=False):
             kept = ("low", "high", "p_holm", "verdict") if np.isfinite(test["p_holm"]) else ()
             records[test["model"]] |= {"pinball_ratio": test["ratio"], **{k: test[k] for k in kept}}
     return list(records.values())
