@@ -113,7 +113,7 @@ stages:
            data/labels.parquet, data/features, data/inputs.parquet, models/normalizer.json,
            models/labeller.json, models/selection.json, models/schedule.json, models/trained,
            models/calibrations.json]
-    params: [ingest, clean, baselines, plugins]
+    params: [ingest, clean, baselines, plugins, forecast]
     outs: [reports/forecasts.parquet, reports/ensemble.parquet, models/forecaster]
 
   evaluate:
@@ -125,7 +125,7 @@ stages:
 
   portfolio:  # data/positions.csv may be absent, so its hash is in the stamp
     cmd: nextbar stage portfolio
-    deps: [data/stamps/portfolio, data/sources.json, data/normalized.parquet,
+    deps: [data/stamps/portfolio, data/sources.json, data/events.parquet, data/normalized.parquet,
            reports/forecasts.parquet, reports/findings.csv]
     params: [portfolio, evaluate, ingest]
     outs: [data/books, reports/portfolio.parquet, reports/risk.xlsx]

@@ -1,6 +1,6 @@
 """The rows that models learn from and forecast."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nextbar.data.panel import MEMORY
+from nextbar.core.memo import content
+from nextbar.core.storage import fingerprint
 
 Rows = NDArray[np.int64]
 
@@ -42,6 +43,7 @@ class Dataset:
     further: tuple[pl.DataFrame, ...] = ()  # the other horizons' `LABELS`
     # The parts that `rows` was asked for, which tell whether a fit chooses on validation rows.
     asked: set[str] = field(default_factory=set, compare=False)
+    thinned_to: int | None = None
 
     @staticmethod
     def of(
@@ -75,7 +77,8 @@ class Dataset:
         inputs = [name for name in table.columns if name.startswith(_INPUT)]
         matrix = table[inputs].to_numpy(order="c", writable=True)
         names = tuple(name.removeprefix(_INPUT) for name in inputs)
-        return Dataset.of(table, table.drop(inputs), matrix, names)
+        rest = table.drop(inputs).rechunk()  # or each new label would copy every column
+        return Dataset.of(rest, rest, matrix, names)
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -114,27 +117,40 @@ class Dataset:
         first, *further = (one.bars.with_columns(columns) for one in self.each())
         return replace(self, bars=first, further=tuple(x[list(LABELS)] for x in further))
 
+    def with_anchors(self, anchors: Sequence[pl.Series]) -> "Dataset":
+        """With each horizon's `anchor` replaced."""
+        pairs = zip([self.bars, *self.further], anchors, strict=True)
+        first, *further = (bars.with_columns(anchor=anchor) for bars, anchor in pairs)
+        return Dataset(first, self.inputs, self.names, self.starts, tuple(further))
+
     def relabel(self, split: pl.Expr) -> "Dataset":
         return self.with_labels(split.alias("split"))
 
-    def known(self, parts: tuple[str, ...] = ("train", "validation")) -> "Dataset":
-        """All that a fit on these parts may see: their outcomes, and each run up to the last."""
+    def known(
+        self, parts: tuple[str, ...] = ("train", "validation"), limit: int | None = None
+    ) -> "Dataset":
+        """All that a fit on these parts may see: their outcomes, and each run up to the last.
+
+        With a `limit` it is `thinned`, and no larger copy is made first.
+        """
         data = self.with_labels(pl.when(pl.col("split").is_in(parts)).then(pl.col(_OUTCOMES)))
         time = self.bars["time"].to_physical().to_numpy()
         targets = [
             x.bars["target_time"].to_physical().fill_null(time.min() - 1) for x in data.each()
         ]
         reach = np.maximum.reduceat(np.max(targets, axis=0), self.starts)
-        spans = [
-            (start, start, start + int(np.searchsorted(time[start:stop], last, side="right")))
+        runs = [
+            (start, start + int(np.searchsorted(time[start:stop], last, side="right")))
             for (start, stop), last in zip(self.runs(), reach, strict=True)
         ]
-        return data.cut([span for span in spans if span[2] > span[0]])
+        if limit is not None and sum(stop - start for start, stop in runs) > limit:
+            return data._sample(runs, limit)
+        return data.cut([(start, start, stop) for start, stop in runs if stop > start])
 
-    def before(self, instant: datetime) -> "Dataset":
+    def before(self, instant: datetime, limit: int | None = None) -> "Dataset":
         """What was known before `instant`, all of it as training rows."""
         past = pl.col("split").is_not_null() & (pl.col("target_time") < instant)
-        return self.relabel(pl.when(past).then(pl.lit("train"))).known()
+        return self.relabel(pl.when(past).then(pl.lit("train"))).known(limit=limit)
 
     def around(self, rows: Rows, history: int) -> tuple["Dataset", Rows]:
         """Just enough to forecast from `rows` with `history` bars, and their places in it."""
@@ -148,10 +164,16 @@ class Dataset:
 
     def thinned(self, limit: int) -> "Dataset":
         """About `limit` rows, in blocks spread over assets and time, to bound a fit."""
-        if len(self) <= limit:
-            return self
+        whole = len(self) <= limit or self.thinned_to == limit
+        return self if whole else self._sample(self.runs(), limit)
+
+    def _sample(self, runs: list[tuple[int, int]], limit: int) -> "Dataset":
         size = min(_BLOCK, limit // 4)
-        blocks = self._blocks(size, min(_BLOCK_LEAD, size // 4))
+        blocks = [
+            (max(first - min(_BLOCK_LEAD, size // 4), start), first, min(first + size, stop))
+            for start, stop in runs
+            for first in range(start, stop, size)
+        ]
         order = np.random.default_rng(0).permutation(len(blocks))
         chosen: set[int] = set()
         for part, share in (("train", 0.75), ("validation", 0.25)):
@@ -159,40 +181,24 @@ class Dataset:
             holds = np.array([before[blocks[i][2]] - before[blocks[i][1]] for i in order])
             wanted = (holds > 0) & (np.cumsum(holds) - holds < share * limit)
             chosen.update(order[wanted].tolist())
-        return self.cut([blocks[i] for i in sorted(chosen)])
+        return replace(self.cut([blocks[i] for i in sorted(chosen)]), thinned_to=limit)
 
-    def batches(self, size: int) -> Iterator[tuple["Dataset", Rows, slice]]:
-        """Pieces of about `size` rows, with their history.
-
-        Each comes with the places of its own rows in it, and in the whole.
-        """
-
-        def piece(group: list[Span]) -> tuple[Dataset, Rows, slice]:
-            own = np.concatenate([np.arange(lead, stop) >= first for lead, first, stop in group])
-            return self.cut(group), np.flatnonzero(own), slice(group[0][1], group[-1][2])
-
-        group: list[Span] = []
-        for block in self._blocks(size, 2 * MEMORY):
-            if group and block[2] - group[0][1] > size:
-                yield piece(group)
-                group = []
-            group.append(block)
-        yield piece(group)
-
-    def _blocks(self, size: int, lead: int) -> list[Span]:
-        return [
-            (max(first - lead, start), first, min(first + size, stop))
-            for start, stop in self.runs()
-            for first in range(start, stop, size)
-        ]
+    def identity(self) -> str:
+        """A hash of all of it."""
+        arrays = (np.ascontiguousarray(x).data for x in (self.inputs, self.starts))
+        tables = map(content, (self.bars, *self.further))
+        return fingerprint([self.names, *tables, *map(fingerprint, arrays)])
 
     def cut(self, spans: list[Span]) -> "Dataset":
         """A run for each (start, first, stop), whose rows before `first` are history only."""
         rows = np.concatenate([np.arange(start, stop) for start, _, stop in spans])
         lengths = np.array([stop - start for start, _, stop in spans])
-        further = tuple(labels[rows] for labels in self.further)
+        bars, *further = (
+            pl.concat([table.slice(start, stop - start) for start, _, stop in spans], rechunk=True)
+            for table in (self.bars, *self.further)
+        )
         starts = np.cumsum(lengths) - lengths
-        data = Dataset(self.bars[rows], self.inputs[rows], self.names, starts, further, self.asked)
+        data = Dataset(bars, self.inputs[rows], self.names, starts, tuple(further), self.asked)
         own = rows >= np.repeat([first for _, first, _ in spans], lengths)
         if own.all():
             return data
