@@ -58,7 +58,10 @@ def test_a_new_bar_forecasts_only_from_the_last_refit_on(prepared, tmp_path, mon
 
     instant = forecaster.schedule.instants[-1]
     assert recalled(prepared[0]) < instant <= recalled(prepared[1])
-    next(tmp_path.glob("code/*/0")).write_bytes(b"cut short")
+    for path in tmp_path.glob("code/*/0"):
+        whole = path.read_bytes()
+        path.write_bytes(whole[:2000] + bytes(500) + whole[2500:])
+    assert recalled(prepared[1]) < instant
     assert recalled(prepared[2]) < instant
     other = replace(forecaster, calibrations=forecaster.calibrations[::-1])
     assert recalled(prepared[2], forecaster=other) < instant
@@ -70,12 +73,12 @@ def test_a_windowed_family_computes_only_what_is_new(name, prepared, tmp_path, m
     module = family_module(name)
     family = fit_family(name, module.Settings(window=128), prepared[0].panel)
     calls = spy(monkeypatch, module, "compute")
-    for made, lengths in zip(prepared, ([899] * 3, [129] * 3, [128, 900, 128]), strict=True):
+    for made, lengths in zip(prepared, ([899] * 3, [129] * 3, [128, 128, 900]), strict=True):
         plain = family.transform(made.panel, {})
         calls.clear()
         with remembering(tmp_path, "code") as memo:
             assert family.transform(made.panel, {}, memo).equals(plain)
-        assert [len(bars) for bars, *_ in calls] == lengths
+        assert sorted(len(bars) for bars, *_ in calls) == lengths
 
 
 def test_other_settings_or_code_recall_nothing(prepared, tmp_path, monkeypatch):
@@ -108,7 +111,8 @@ def test_inputs_are_selected_again_only_for_other_training_rows(prepared, tmp_pa
         calls.clear()
         with remembering(tmp_path, "code") as memo:
             selection, fates, values = inputs.select_inputs(*given, memo)
-        assert selection == plain[0] and fates.equals(plain[1]) and (values == plain[2]).all()
+        assert selection.model_dump() == plain[0].model_dump()
+        assert fates.equals(plain[1]) and (values == plain[2]).all()
         selected.append(bool(calls))
     assert selected == [True, False, True]
 

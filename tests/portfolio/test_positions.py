@@ -163,6 +163,7 @@ def test_a_book_that_holds_nothing_is_stated(row):
     ("name", "currency", "doubted"),
     [(name, None, True) for name in ("VOD.L", "sap.de", "VOD LN Equity", "7203")]
     + [(name, None, False) for name in ("BRK.B", "V.US", "AAPL US Equity", "SAP")]
+    + [(name, None, False) for name in ("AAPL.O", "IBM.N", "ES.F", "CME_ES", "DX-Y.NYB")]
     + [("VOD.L", "USD", False)],
 )
 def test_a_listing_abroad_is_not_priced_in_the_books_currency_in_silence(name, currency, doubted):
@@ -181,10 +182,27 @@ def test_other_holidays_give_away_a_listing_abroad(amount, kind):
     home, abroad = row % 40 != 5, row % 60 != 7
     open_on = {"SAP": abroad, "A": home, "B": home, "FUTURE": row >= 0, "GAPS": home & abroad}
     panel = pl.concat(bars(k, SHOCKS[x, 0], time[x]) for k, x in sorted(open_on.items()))
-    books = assessed(*((name, 10) for name in open_on), columns=("asset", amount), panel=panel)
-    named = books.findings.filter(pl.col("kind").str.ends_with("currency")).drop_nulls("asset")
-    assert named["asset", "kind"].rows() == [("SAP", kind)]
-    assert "other holidays than A" in named["action"][0]
+    for stated, doubted in ((None, ["A", "B", "SAP"]), ("USD", ["SAP"])):
+        rows = ((name, 10, stated if name == "B" else None) for name in open_on)
+        books = assessed(*rows, columns=("asset", amount, "currency"), panel=panel)
+        named = books.findings.filter(kind=kind).drop_nulls("asset").sort("asset")
+        assert named["asset"].to_list() == doubted
+        assert "other holidays than A" in named["action"][-1]
+
+
+@pytest.mark.parametrize(
+    ("lots", "doubted"),
+    [
+        ([(10, 500), (5, None)], True),
+        ([(0, 2500)], True),
+        ([(1000, 1000), (-990, -950)], False),
+        ([(0, 0), (5, 5)], False),
+    ],
+)
+def test_each_lot_is_checked_by_itself(lots, doubted):
+    rows = (("SAP", shares, worth and worth * close("SAP")[-1]) for shares, worth in lots)
+    books = assessed(*rows, ("USDJPY", None, 1), columns=("asset", "quantity", "value"))
+    assert books.doubts["kind"].to_list() == ["value mismatch"] * doubted
 
 
 @pytest.mark.parametrize(
@@ -194,6 +212,7 @@ def test_other_holidays_give_away_a_listing_abroad(amount, kind):
         ("USD", 50, True),  # a future's multiplier
         ("GBP", 0.01, True),  # pence
         ("GBp", 0.01, False),
+        ("GBp", 1, True),  # prices in pounds after all
         ("JPY", 1, False),
         ("JPY", 1 / 140, False),  # the value is in the book's currency
         (None, 1 / 140, True),

@@ -4,6 +4,7 @@ DVC runs a stage whole or not at all. A result is the same with a memo as withou
 """
 
 import shutil
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,7 +12,9 @@ from pathlib import Path
 
 import polars as pl
 
-from nextbar.core.storage import fingerprint, replacing
+from nextbar.core.storage import fingerprint, read_json, replacing, write_json
+
+_SUMS = "checksums.json"
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,12 @@ class Memo:
         if self.folder is None:
             return None
         try:
-            count = int((self.folder / key / "count").read_text())
-            tables = [pl.scan_parquet(self.folder / key / str(k), glob=False) for k in range(count)]
-            for table in tables:
-                table.collect_schema()
-        except (OSError, ValueError, pl.exceptions.PolarsError):
+            sums = read_json(self.folder / key / _SUMS)
+            if any(_checksum(self.folder / key / str(k)) != x for k, x in enumerate(sums)):
+                return None
+        except (OSError, ValueError):
             return None
-        self._used.add(key)
-        return tables
+        return self._scan(self.folder / key, len(sums))
 
     def keep(self, key: str, tables: Sequence[pl.DataFrame]) -> list[pl.LazyFrame]:
         """The same tables, which need then stay in memory no longer."""
@@ -46,9 +47,16 @@ class Memo:
             scratch.mkdir()
             for k, table in enumerate(tables):
                 table.write_parquet(scratch / str(k), compression="lz4")
-            (scratch / "count").write_text(str(len(tables)))
-        self._used.add(key)
-        return [pl.scan_parquet(self.folder / key / str(k), glob=False) for k in range(len(tables))]
+            write_json(scratch / _SUMS, [_checksum(scratch / str(k)) for k in range(len(tables))])
+        return self._scan(self.folder / key, len(tables))
+
+    def _scan(self, entry: Path, count: int) -> list[pl.LazyFrame]:
+        self._used.add(entry.name)
+        return [pl.scan_parquet(entry / str(k), glob=False) for k in range(count)]
+
+
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
 
 
 @contextmanager

@@ -1,24 +1,30 @@
 """What was assumed about a book's positions, and what speaks against it."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from nextbar.data.calendar import DAY
 from nextbar.data.findings import Finding
+from nextbar.portfolio.currency import HUNDREDTHS
 from nextbar.portfolio.figures import instant, written
 from nextbar.portfolio.holdings import Book, Position, factor_steps, split_ratios
 from nextbar.portfolio.market import NEVER, Series
 
 _LARGE_DIVIDEND = 1.045
-# As in VOD.L, VOD LN Equity or 7203. BRK.B is a class of shares, and AAPL.US is Stooq's.
+# As in VOD.L, VOD LN Equity or 7203: the suffixes of Yahoo, Reuters, Stooq and Bloomberg for
+# exchanges outside the United States. Frankfurt's F is also Stooq's for futures, and is left out.
+_SUFFIXES = """AS AT AX BA BD BE BK BO BR CN CO DE DU HA HE HK HM IC IL IR IS JK JO JP KL KQ KS L LS
+    MC ME MI MU MX NE NS NZ OL PA PR QA S SA SG SH SI SN SR SS ST SW SZ T TA TO TW TWO UK V VI WA"""
 _ABROAD = re.compile(
-    r"(?i:\.(?!([ABC]|US)$)[A-Z]{1,3}$)|[ _](?!U[A-Z])[A-Z]{2}([ _](?i:equity))?$|^\d{4,6}$"
+    rf"\.({'|'.join(_SUFFIXES.split())})$|^\d{{4,6}}$"
+    r"|[ _](?!U)[A-Z]{2}[ _]EQUITY$| (?!U)[A-Z]{2}$",
+    re.IGNORECASE,
 )
 # Two markets differ if, within these days, each was open on this many while the other was shut.
 _CALENDAR_DAYS, _OWN_DAYS = 730, 3
+_MARKETS = 8  # the commonest calendars, with which each other is compared
 _MISMATCH = 2  # times, which no move since the positions were exported should reach
 _NAMED = 4
 _STATE_IT = "state it in a column `currency`, with GBp for pence"
@@ -37,6 +43,8 @@ def holding_findings(book: Book, series: dict[str, Series], now: int) -> list[Fi
             remedy = f"add newer prices, or date the position {written(instant(now))}"
             findings.append(Finding(asset, instant(since), "future position", action, remedy))
         row = int(np.searchsorted(position.since, now, side="right")) - 1
+        if row >= 0:
+            findings += _mismatch(book.name, position, position.since[row], series, now)
         if row < 0 or not (position.value[row] or position.quantity[row]):
             continue
         held.append((position, bool(position.quantity[row])))
@@ -44,9 +52,8 @@ def holding_findings(book: Book, series: dict[str, Series], now: int) -> list[Fi
             action = f"{book.name}: still held, though not listed on {written(instant(newest))}"
             remedy = "if it was sold, add a row with 0"
             findings.append(Finding(asset, instant(since), "position carried", action, remedy))
-        if position.quantity[row]:
-            findings += _mismatch(book.name, position, row, series, now)
-            findings += _splits(book.name, asset, since, series[asset]) if since > -NEVER else []
+        if position.quantity[row] and since > -NEVER:
+            findings += _splits(book.name, asset, since, series[asset])
     return findings + list(_currencies(book.name, held, series))
 
 
@@ -64,32 +71,33 @@ def _splits(book: str, asset: str, since: int, own: Series) -> Iterator[Finding]
 
 
 def _mismatch(
-    book: str, position: Position, row: int, series: dict[str, Series], now: int
+    book: str, position: Position, since: int, series: dict[str, Series], now: int
 ) -> Iterator[Finding]:
-    """The listed value may be in the price's units, in whole units, or in the book's currency."""
-    if not abs(listed := position.listed_value[row]) > 0:
-        return
-    then = np.array(now if position.since[row] == -NEVER else position.since[row])
-    price, *rates = (
-        series[leg.asset].close[series[leg.asset].at(then).clip(0)] ** (-1 if leg.inverted else 1)
-        for leg in position.legs
-    )
-    worth = position.quantity[row] * price * np.cumprod([1, position.unit, np.prod(rates)])
-    if not (np.abs(np.log(np.abs(worth / listed))) < np.log(_MISMATCH)).any():
-        action = (
-            f"{book}: its quantity is worth {worth[0]:,.0f} {position.currency}, which is what "
-            f"counts, but its value is listed as {listed:,.0f}"
+    """Of the rows dated `since`. A listed value may be in their currency or in the book's."""
+    then = np.array(now if since == -NEVER else since)
+    for quantity, listed in (amounts for date, *amounts in position.listed if date == since):
+        price, *rates = (
+            series[leg.asset].close[series[leg.asset].at(then).clip(0)] ** (-1) ** leg.inverted
+            for leg in position.legs
         )
-        remedy = "check its currency (GBp for pence) and any multiplier, or give the value alone"
-        yield Finding(position.asset, None, "value mismatch", action, remedy)
+        worth = abs(quantity * price) * position.unit * np.array([1, np.prod(rates)])
+        if not ((listed / _MISMATCH < worth) & (worth < listed * _MISMATCH)).any():
+            money = HUNDREDTHS.get(position.currency, position.currency)
+            action = (
+                f"{book}: its quantity is worth {worth[0]:,.0f} {money}, which is what counts, but "
+                f"its value is listed as {listed:,.0f}"
+            )
+            remedy = "check its currency (GBp for pence) and multiplier, or give just one amount"
+            yield Finding(position.asset, None, "value mismatch", action, remedy)
 
 
 def _currencies(
     book: str, held: list[tuple[Position, bool]], series: dict[str, Series]
 ) -> Iterator[Finding]:
     """`held` has each position, and whether it has a quantity, which a wrong currency misvalues."""
-    home = [position.asset for position, _ in held if len(position.legs) == 1]
-    strangers, plain = _other_holidays({asset: series[asset] for asset in home}), []
+    home = [position for position, _ in held if len(position.legs) == 1]
+    stated = {position.asset for position in home if not position.assumed}
+    strangers, plain = _other_holidays({p.asset: series[p.asset] for p in home}, stated), []
     for position, counted in held:
         if not position.assumed:
             continue
@@ -109,24 +117,25 @@ def _currencies(
         yield Finding(None, None, "currency", action, f"if one is not, {_STATE_IT}")
 
 
-def _other_holidays(series: dict[str, Series]) -> dict[str, str]:
-    """The assets whose market is not that of the commonest calendar among them, and why.
+def _other_holidays(series: dict[str, Series], stated: set[str]) -> dict[str, str]:
+    """The assets that trade on another market than some of the others, and why it is thought so.
 
-    A coin, a future or a file with gaps differs one way alone, and so is not among them.
+    Nothing tells which of two markets is the book's own, so both are named, unless an asset of one
+    has its currency `stated`. A coin, a future or a file with gaps differs one way alone, and so
+    is no sign.
     """
     last = max((own.time[-1] // DAY for own in series.values()), default=0)
-    days = {
-        asset: frozenset((own.time[own.time // DAY > last - _CALENDAR_DAYS] // DAY).tolist())
-        for asset, own in series.items()
-    }
+    markets: dict[frozenset[int], list[str]] = {}
+    for asset, own in series.items():
+        if days := frozenset((own.time[own.time // DAY > last - _CALENDAR_DAYS] // DAY).tolist()):
+            markets.setdefault(days, []).append(asset)
     strangers = {}
-    for usual, _ in Counter(filter(None, days.values())).most_common(1):
-        like = next(asset for asset, own in days.items() if own == usual)
-        for asset, own in days.items():
-            shared = range(
-                max(min(own, default=last), min(usual)), min(max(own, default=0), max(usual))
-            )
+    for usual in sorted(markets, key=lambda days: -len(markets[days]))[:_MARKETS]:
+        for own in markets:
+            shared = range(max(min(own), min(usual)), min(max(own), max(usual)))
             apart = (sum(day in shared for day in side) for side in (own - usual, usual - own))
             if min(apart) >= _OWN_DAYS:
-                strangers[asset] = f"it keeps other holidays than {like}"
+                for one, other in ((own, usual), (usual, own)):
+                    why = f"it keeps other holidays than {markets[other][0]}"
+                    strangers |= dict.fromkeys(markets[one] * stated.isdisjoint(markets[one]), why)
     return strangers

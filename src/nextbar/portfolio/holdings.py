@@ -24,7 +24,7 @@ class Position:
     """One asset in one currency. Each `value` and `quantity` is held from its `since` to the next.
 
     `legs` are the asset and then its exchange rates. `unit` is 0.01 for prices in pence.
-    `listed_value` is what the rows say that the quantity is worth, or NaN. `assumed` is whether a
+    `listed` has the date, quantity and value of each row that gave both. `assumed` is whether a
     row came with no currency, so that the book's stands in.
     """
 
@@ -35,7 +35,7 @@ class Position:
     since: Ints
     value: Floats
     quantity: Floats
-    listed_value: Floats
+    listed: list[tuple[int, float, float]]
     assumed: bool
 
     def amounts(self, series: Series, time: Ints) -> tuple[Floats, Floats]:
@@ -88,19 +88,18 @@ def gather_books(positions: pl.DataFrame, assets: list[str], currency: str) -> l
     names = matched(positions["asset"].unique(maintain_order=True).to_list(), assets)
     lots: dict[str, dict[tuple[str, str], dict[int, Floats]]] = {}
     assumed = set()
-    listed = pl.when(pl.col("quantity").is_not_null()).then(
-        pl.col("listed_value").fill_null(np.nan)
-    )
-    rows = positions.select(
-        "portfolio", "asset", "currency", "value", "quantity", listed
-    ).iter_rows()
-    for (book, typed, money, *amount), since in zip(rows, ticks(positions["date"]), strict=True):
+    listed: dict[tuple[str, str, str], list[tuple[int, float, float]]] = {}
+    rows = positions["portfolio", "asset", "currency", "listed_value", "value", "quantity"].rows()
+    for row, since in zip(rows, ticks(positions["date"]), strict=True):
+        book, typed, money, worth, *amount = row
         asset = names[typed]
         if not money and (quote := quoted_in(asset)):
             money = quote if amount[1] is not None else None
         elif not money:
             assumed.add((book, asset, currency))
         money = money or currency
+        if worth:
+            listed.setdefault((book, asset, money), []).append((since, amount[1], worth))
         dated = lots.setdefault(book, {}).setdefault((asset, money), {})
         dated[since] = dated.get(since, 0) + np.array([part or 0.0 for part in amount])
 
@@ -112,10 +111,10 @@ def gather_books(positions: pl.DataFrame, assets: list[str], currency: str) -> l
         for (asset, money), dated in held.items():
             dates = sorted(dated)
             own, unit = (Leg(asset), *routes[money]), 0.01 if money in HUNDREDTHS else 1.0
-            value, quantity, worth = np.array([dated[since] for since in dates]).T
-            amounts = np.array(dates), value, quantity, worth
+            value, quantity = np.array([dated[since] for since in dates]).T
+            amounts, key = (np.array(dates), value, quantity), (name, asset, money)
             made.append(
-                Position(asset, money, own, unit, *amounts, (name, asset, money) in assumed)
+                Position(asset, money, own, unit, *amounts, listed.get(key, []), key in assumed)
             )
         legs = {leg: k for k, leg in enumerate(sorted({leg for p in made for leg in p.legs}))}
         books.append(Book(name, made, list(legs), [[legs[leg] for leg in p.legs] for p in made]))

@@ -39,7 +39,7 @@ def read_positions(source: object, settings: IngestSettings | None = None) -> pl
     -------
     DataFrame
         `portfolio, asset, value, quantity, currency, date, listed_value`. Each row has a value or
-        a quantity. Given both, it has the quantity, and the value is its `listed_value`.
+        a quantity. Given both, it has the quantity, and the value's size is its `listed_value`.
 
     Raises
     ------
@@ -93,7 +93,7 @@ def read_positions(source: object, settings: IngestSettings | None = None) -> pl
         .then(money)
         .otherwise(money.str.to_uppercase()),
         date="date",
-        listed_value=pl.when(quantity.is_not_null()).then(value.abs() * signed.sign()),
+        listed_value=pl.when(quantity.is_not_null()).then(value.abs()),
     )
 
 

@@ -52,7 +52,8 @@ def search_model(
     Finished trials are kept in the folder `resume`, if given.
     """
     module, bases = search_module(name), unpacked(base[0])
-    known = data.known(limit=_row_limit(name, base[0]))
+    # One that trains nothing may want the latest rows, and not a sample.
+    known = data.known(limit=None if hasattr(module, "carry") else _row_limit(name, base[0]))
     tuned = [module.search(*_pieces(base[0], known)[0], settings, Trials(resume))]
     if not model_settings(name, tuned[0].settings, name).shares_horizons():
         for k in range(1, data.horizons):

@@ -12,6 +12,7 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
+from torch.optim.adamw import adamw
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from nextbar.core.progress import remark, track
@@ -21,7 +22,7 @@ from nextbar.models.nn.settings import TrainingSettings
 
 N = TypeVar("N", bound=nn.Module)
 _OPTIMIZERS = {name.lower(): name for name in torch.optim.__all__}
-_ADAMS = ("adam", "adamw")
+_ADAMS = {"adam": adam, "adamw": adamw}
 _LONGEST_AVERAGE = 200  # steps
 # A refit goes on from the first fit for this share of its epochs, at this share of its rate.
 _REFIT_EPOCHS, _REFIT_RATE = 0.3, 0.5
@@ -102,14 +103,15 @@ def _adam(parameters: list[nn.Parameter], settings: TrainingSettings) -> Callabl
     """By torch's functional form. Its classes import its compiler, at a second for each process."""
     states = [(x, torch.zeros_like(x), torch.zeros_like(x), x.new_zeros(())) for x in parameters]
     options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "fused": True}
+    options |= {"amsgrad": False, "maximize": False}
     options |= {"lr": settings.learning_rate, "weight_decay": settings.weight_decay}
-    options["decoupled_weight_decay"] = settings.optimizer == "adamw"
+    function: Any = _ADAMS[settings.optimizer]
 
     @torch.no_grad()
     def update() -> None:
         moved = ((x, x.grad, *state) for x, *state in states if x.grad is not None)
         values, gradients, means, squares, steps = map(list, zip(*moved, strict=True))
-        adam(values, gradients, means, squares, [], steps, amsgrad=False, maximize=False, **options)
+        function(values, gradients, means, squares, [], steps, **options)
 
     return update
 
