@@ -47,7 +47,13 @@ def generated(assets, length=LONG):
 @functools.cache
 def first_run(prices, released=False):
     """A workspace after its first run, on all of `prices` but the last day; None is the sample."""
-    workspace = Workspace.new(released)
+    workspace = _filled(Workspace.new(released), prices, released)
+    seconds, details = workspace.repro()
+    report = (workspace.folder / "reports/index.html").stat().st_size / 1e6
+    return workspace, (seconds, details | {"report_mb": report})
+
+
+def _filled(workspace, prices, released):
     if prices:
         bars, data = prices.bars(), workspace.folder / "data"
         write_files(bars.filter(pl.col("time") < pl.col("time").max()), data / "raw")
@@ -57,9 +63,7 @@ def first_run(prices, released=False):
         if not released and isinstance(prices, Generated):
             (data / "raw/events").mkdir()
             _earnings(bars).write_csv(data / "raw/events/earnings.csv")
-    seconds, details = workspace.repro()
-    report = (workspace.folder / "reports/index.html").stat().st_size / 1e6
-    return workspace, (seconds, details | {"report_mb": report})
+    return workspace
 
 
 @functools.cache
@@ -96,8 +100,13 @@ def default_run(size=1):
 
 
 def one_file(size=1):
-    """Five years of daily bars."""
-    return faster(first_run, generated(1, 5 * YEAR * size), 1.5)
+    """Five years of daily bars. It also notes a second workspace, with nothing left to compile."""
+    prices = generated(1, 5 * YEAR * size)
+    result = faster(first_run, prices, 1.5)
+    for side, released in (("ours", False), ("peer", True)):
+        again = Workspace.new(released, like=first_run(prices, released)[0])
+        result[f"{side}_compiled_s"] = _filled(again, prices, released).repro()[0]
+    return result
 
 
 def morning(size=1):

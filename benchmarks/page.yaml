@@ -4,7 +4,9 @@
 # `also` follows one that it does. `found` is filled in from the result, as by `str.format`.
 waits:
   default_run: {work: "`dvc repro` on the sample"}
-  one_file: {work: "`dvc repro` on one generated five-year file"}
+  one_file:
+    work: "`dvc repro` on one generated five-year file"
+    found: "With nothing left to compile: {ours_compiled_s:.0f} s against {peer_compiled_s:.0f} s"
   morning: {work: "a new bar for 26 assets, to a new report", found: "Prices: {prices}"}
   morning_500: {work: "a new bar for 500 generated assets, to a new report"}
   scale: {work: "`dvc repro` on 500 generated assets, from nothing", also: " and 6 GB"}

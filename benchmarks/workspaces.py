@@ -25,10 +25,10 @@ class Workspace:
     variables: dict[str, str]
 
     @staticmethod
-    def new(released=False):
-        """With an empty cache of numba's, so that its first run compiles, as after installing."""
+    def new(released=False, like=None):
+        """With the cache of numba's that `like` has, or else an empty one, as after installing."""
         variables = {"NUMBA_CACHE_DIR": str(_scratch())} | (_release() if released else {})
-        workspace = Workspace(_scratch(), variables)
+        workspace = Workspace(_scratch(), like.variables if like else variables)
         workspace.shell("nextbar init .")
         return workspace
 
@@ -63,6 +63,8 @@ class Workspace:
                 log.seek(0)
                 raise subprocess.SubprocessError(log.read()[-3000:])
         slowest = dict(sorted(stages.items(), key=lambda item: -item[1])[:_SLOWEST])
+        shown = ", ".join(f"{name} {taken:.0f}" for name, taken in slowest.items())
+        print(f"dvc repro: {seconds:.0f} s, {peak / 1e9:.1f} GB ({shown})", file=sys.stderr)
         return seconds, {
             "cpu_s": _children_cpu() - used,
             "peak_gb": peak / 1e9,
