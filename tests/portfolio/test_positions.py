@@ -153,6 +153,12 @@ def test_dated_rows_are_held_from_then():
     assert {"future position", "position carried"} <= set(books.findings["kind"])
 
 
+@pytest.mark.parametrize(("since", "said"), [("2023-03-01", 1), ("2023-12-20", 0), (None, 0)])
+def test_an_old_quantity_is_said_to_miss_hidden_splits(since, said):
+    books = assessed(("SAP", 5, since), columns=("asset", "quantity", "date"))
+    assert len(books.findings.filter(kind="old quantity")) == said
+
+
 @pytest.mark.parametrize("row", [("SAP", 0, None), ("SAP", 5, "2030-01-01")])
 def test_a_book_that_holds_nothing_is_stated(row):
     books = assessed(row, columns=("asset", "value", "date"))

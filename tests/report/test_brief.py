@@ -7,13 +7,14 @@ import polars as pl
 import pytest
 from markdown_it import MarkdownIt
 
+from nextbar.core.words import listed
 from nextbar.data.findings import Finding
 from nextbar.portfolio.figures import findings_table
 from nextbar.report import glossary, morning
 from nextbar.report.backtest import asset_tests, backtest
 from nextbar.report.brief import MARKS, Brief, brief, first_screen
 from nextbar.report.data_tables import data_tables
-from nextbar.report.formats import duration, instant, listed, number, quote
+from nextbar.report.formats import duration, instant, number, quote
 from nextbar.report.searches import fine_tuning
 from nextbar.report.table import Column, Table
 from nextbar.report.verdict import Answer, audited, skill

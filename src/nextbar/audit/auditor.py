@@ -76,6 +76,7 @@ def audit(
             found = [asdict(check) for check in _of_history(history, recipe, settings)]
             memory.clear()
             memory[key] = found
+        del history
         checks = [Check(**one) for one in memory[key]] + list(_of_recent(record, settings))
         if positions is not None and books is not None:
             checks += _of_books(record, positions, books, portfolio)

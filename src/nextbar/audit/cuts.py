@@ -1,7 +1,9 @@
 """Where to cut: the bars at which a leak would show, or would pay."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -38,9 +40,13 @@ class Cuts:
         size[self.record.data.starts - 1] = 0  # each asset's last row
         return self.rows[np.argsort(-np.nan_to_num(size[self.rows]), kind="stable")]
 
-    def for_built_in(self, columns: pl.DataFrame) -> Rows:
+    def for_built_in(self, columns: Iterable[pl.Series]) -> Rows:
         """`columns` has a row for each row of the panel."""
-        rare = [self.telling(columns[self.rows], 1), self.rows[:1]] if self.extremes else []
+        rare = (
+            [self.telling((x.gather(self.rows) for x in columns), 1), self.rows[:1]]
+            if self.extremes
+            else []
+        )
         return np.unique(np.concatenate([self.by_next_move[: self.moves], *rare]))
 
     def for_plugin(self, columns: pl.DataFrame, history: int) -> Rows:
@@ -67,7 +73,7 @@ class Cuts:
         missed = {name for name, places in self._assets.items() if left[places].any()}
         return sorted(set(self.record.forecaster.preparation.normalizer.classes) - missed)
 
-    def telling(self, columns: pl.DataFrame, each: int) -> Rows:
+    def telling(self, columns: Iterable[pl.Series], each: int) -> Rows:
         """For each column, `each` of the rows where it is highest, lowest and of a rare kind.
 
         The kinds are blank, zero, positive and negative. `columns` has a row for each of `rows`.
@@ -104,10 +110,10 @@ def spread(rows: Rows, count: int) -> Rows:
 class Tolerance:
     """How far a replayed row may lie from the run's, given its `values` [rows, columns]."""
 
-    def __init__(self, values: np.ndarray, floor: float = 0.0, rows: Rows | None = None) -> None:
-        """They are judged by a sample of `rows`, or of all."""
+    def __init__(self, values: Any, floor: float = 0.0, rows: Rows | None = None) -> None:
+        """An array or a frame, judged by a sample of `rows`, or of all."""
         sizes, rows = [], np.arange(len(values)) if rows is None else rows
-        for column in values[spread(rows, _SAMPLE)].T:
+        for column in np.asarray(values[spread(rows, _SAMPLE)]).T:
             x = column[np.isfinite(column)].astype(np.float64)
             x = x if len(x) else np.zeros(1)
             # One absurd value must not hide the differences in all the others.

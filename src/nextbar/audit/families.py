@@ -48,9 +48,9 @@ def replay_family(family: Family, cuts: Cuts) -> Check | None:
         rows = cuts.for_built_in(columns)
     else:
         rows = cuts.for_plugin(columns[cuts.rows], history)
-    stored, names, starts = columns.to_numpy(), columns.columns, record.data.starts
+    names, starts = columns.columns, record.data.starts
     tolerance, context = (
-        Tolerance(stored, rows=np.flatnonzero(record.origins)),
+        Tolerance(columns, rows=np.flatnonzero(record.origins)),
         KnownContext(record.context),
     )
     compute, time = family.for_asset(context), record.panel["time"].to_physical().to_numpy()
@@ -61,7 +61,7 @@ def replay_family(family: Family, cuts: Cuts) -> Check | None:
         with suppress(Exception):
             made = compute(record.panel.slice(first, row + 1 - first))
             now = np.array([made[name][-1] if name in made else np.nan for name in names])
-        wrong = np.flatnonzero(tolerance.exceeded(stored[row], now))
+        wrong = np.flatnonzero(tolerance.exceeded(columns[row].to_numpy()[0], now))
         return names[wrong[0]] if len(wrong) else None
 
     tipped = 0

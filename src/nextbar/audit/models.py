@@ -38,7 +38,7 @@ def replay_models(cuts: Cuts) -> Iterator[Check]:
     if "har" in forecaster.models:
         fits = [unpacked(trained)[0] for trained in forecaster.models["har"]]
         data = har.anchored(data, fits, forecaster.schedule)
-    telling = cuts.for_built_in(pl.DataFrame(data.inputs if cuts.extremes else None, orient="row"))
+    telling = cuts.for_built_in(map(pl.Series, data.inputs.T))
     telling = np.union1d(spread(telling, _INPUT_CUTS), cuts.by_next_move[: cuts.moves])
     for name in forecaster.models:
         yield _replay_model(name, data, cuts, cuts.rows if is_plugin(name) else telling)

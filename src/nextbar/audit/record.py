@@ -10,7 +10,7 @@ import polars as pl
 
 from nextbar.core.memo import content
 from nextbar.core.storage import fingerprint
-from nextbar.data.panel import context_series
+from nextbar.data.panel import by_asset, context_series
 from nextbar.features.registry import Context
 from nextbar.forecast.fitting import Fit
 from nextbar.forecast.forecaster import Forecaster
@@ -80,12 +80,21 @@ class Record:
         """Without the bars from `instant` on, or any outcome that they gave."""
         kept = self.panel["time"] < instant
         known = pl.when(pl.col("target_time") < instant).then(pl.col(*OUTCOMES, "target_time"))
+        counts = np.add.reduceat(kept.to_numpy(), self.data.starts, dtype=np.int64)
+        spans = [(at, at, at + n) for at, n in zip(self.data.starts, counts, strict=True) if n]
+        bars, panel = (  # Slices, which take no memory.
+            pl.concat(
+                [own[: own["time"].search_sorted(instant, "left")] for own in by_asset(whole)],
+                rechunk=False,
+            )
+            for whole in (self.bars, self.panel)
+        )
         return replace(
             self,
-            bars=self.bars.filter(pl.col("time") < instant),
-            panel=self.panel.filter(kept),
+            bars=bars,
+            panel=panel,
             features={k: x.filter(kept) for k, x in self.features.items() if x.collect_schema()},
-            data=Dataset.from_frame(self.data.with_labels(known).to_frame().filter(kept)),
+            data=self.data.cut(spans).with_labels(known),
         )
 
     def fingerprint(self) -> str:

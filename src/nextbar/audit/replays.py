@@ -44,14 +44,13 @@ def replay_cleaning(cuts: Cuts) -> Check:
     moves = cuts.by_next_move[: cuts.moves]
     most = max(_CLEANED_BARS // longest, 2)
     rows = np.union1d(spread(rows, most), moves[:most])
-    stored = columns.to_numpy()
-    tolerance = Tolerance(stored, rows=np.flatnonzero(record.origins))
+    tolerance = Tolerance(columns, rows=np.flatnonzero(record.origins))
     for done, row in enumerate(track(rows.tolist(), "replay cleaning", len(rows)), 1):
         cleaned = clean_asset(record.bars_up_to(row), preparation.clean)
         bars = preparation.normalizer.transform(cleaned)
         made = bars.hstack(preparation.labeller.transform(bars, events))
         now = made[columns.columns].tail(1).cast(pl.Float32).to_numpy()[0]
-        if len(wrong := np.flatnonzero(tolerance.exceeded(stored[row], now))):
+        if len(wrong := np.flatnonzero(tolerance.exceeded(columns[row].to_numpy()[0], now))):
             fault = f"{columns.columns[wrong[0]]} differs for {record.place(row)}"
             return Check("cleaning", name, done, f"{fault} when later bars are cut away")
     return Check("cleaning", name, len(rows))

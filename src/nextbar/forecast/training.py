@@ -1,7 +1,7 @@
 """The rows that training may see. They change only when an instant passes or history does."""
 
+from dataclasses import replace
 from datetime import datetime
-from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -33,8 +33,9 @@ def plan_training(
     memo = memo or Memo()
     key = fingerprint([training.identity(), schedule.model_dump(mode="json")])
     if not (anchors := memo.recall(key)):
-        seen_by = chain([training.known()], map(training.before, instants))
-        fits = [har.fit(rows, har.Settings()) for rows in seen_by]
+        bare = replace(training, inputs=training.inputs[:, :0], names=())  # It reads no input.
+        fits = [har.fit(bare.known(), har.Settings())]
+        fits += [har.fit(bare.before(instant), har.Settings()) for instant in instants]
         anchors = memo.keep(key, [pl.DataFrame(har.anchors(training, fits, schedule))])
     return schedule, training.with_anchors(anchors[0].collect().get_columns())
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nextbar.core.words import listed
 from nextbar.data.calendar import DAY
 from nextbar.data.findings import Finding
 from nextbar.portfolio.currency import HUNDREDTHS
@@ -26,13 +27,13 @@ _ABROAD = re.compile(
 _CALENDAR_DAYS, _OWN_DAYS = 730, 3
 _MARKETS = 8  # the commonest calendars, with which each other is compared
 _MISMATCH = 2  # times, which no move since the positions were exported should reach
-_NAMED = 4
+_OLD_DAYS = 30
 _STATE_IT = "state it in a column `currency`, with GBp for pence"
 
 
 def holding_findings(book: Book, series: dict[str, Series], now: int) -> list[Finding]:
     """What was made of a book's positions, as at the time `now`."""
-    findings, held = [], []
+    findings, held, old = [], [], []
     newest = max(
         position.since[position.since <= now].max(initial=-NEVER) for position in book.positions
     )
@@ -54,6 +55,13 @@ def holding_findings(book: Book, series: dict[str, Series], now: int) -> list[Fi
             findings.append(Finding(asset, instant(since), "position carried", action, remedy))
         if position.quantity[row] and since > -NEVER:
             findings += _splits(book.name, asset, since, series[asset])
+            old += [asset] * bool(now - since > _OLD_DAYS * DAY)
+    if old:
+        action = (
+            f"{book.name}: the quantities of {listed(old)} are over {_OLD_DAYS} days old, and "
+            "follow no split since for which the prices came adjusted"
+        )
+        findings.append(Finding(None, None, "old quantity", action, "after one, add a new row"))
     return findings + list(_currencies(book.name, held, series))
 
 
@@ -75,17 +83,17 @@ def _mismatch(
 ) -> Iterator[Finding]:
     """Of the rows dated `since`. A listed value may be in their currency or in the book's."""
     then = np.array(now if since == -NEVER else since)
-    for quantity, listed in (amounts for date, *amounts in position.listed if date == since):
+    for quantity, value in (amounts for date, *amounts in position.listed if date == since):
         price, *rates = (
             series[leg.asset].close[series[leg.asset].at(then).clip(0)] ** (-1) ** leg.inverted
             for leg in position.legs
         )
         worth = abs(quantity * price) * position.unit * np.array([1, np.prod(rates)])
-        if not ((listed / _MISMATCH < worth) & (worth < listed * _MISMATCH)).any():
+        if not ((value / _MISMATCH < worth) & (worth < value * _MISMATCH)).any():
             money = HUNDREDTHS.get(position.currency, position.currency)
             action = (
                 f"{book}: its quantity is worth {worth[0]:,.0f} {money}, which is what counts, but "
-                f"its value is listed as {listed:,.0f}"
+                f"its value is listed as {value:,.0f}"
             )
             remedy = "check its currency (GBp for pence) and multiplier, or give just one amount"
             yield Finding(position.asset, None, "value mismatch", action, remedy)
@@ -112,8 +120,7 @@ def _currencies(
         elif counted:
             plain.append(asset)
     if plain:
-        more = f" and {len(plain) - _NAMED} more" if len(plain) > _NAMED else ""
-        action = f"{book}: prices are taken to be in {money} for {', '.join(plain[:_NAMED])}{more}"
+        action = f"{book}: prices are taken to be in {money} for {listed(plain)}"
         yield Finding(None, None, "currency", action, f"if one is not, {_STATE_IT}")
 
 

@@ -12,6 +12,7 @@ from nextbar.api.morning import Outlook, outlook, with_settings
 from nextbar.api.output import check_output
 from nextbar.core.errors import NextbarError
 from nextbar.core.storage import read_json
+from nextbar.core.words import listed
 from nextbar.data.clean import unmatched_names
 from nextbar.data.findings import in_words
 from nextbar.data.panel import context_series
@@ -19,7 +20,7 @@ from nextbar.forecast.forecaster import Forecaster
 from nextbar.portfolio.positions import read_positions
 from nextbar.predict import screen
 from nextbar.predict.inputs import read_inputs, refuse_among_inputs
-from nextbar.report.formats import counted, listed
+from nextbar.report.formats import counted
 from nextbar.workspace import files
 from nextbar.workspace.params import read_params
 from nextbar.workspace.positions_file import positions_file

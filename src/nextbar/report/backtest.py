@@ -6,11 +6,12 @@ from functools import cached_property
 
 from scipy import special
 
+from nextbar.core.words import listed
 from nextbar.data.horizon import Horizon
 from nextbar.forecast.calibration import BEST
 from nextbar.portfolio.figures import CONFIDENCES
 from nextbar.report.artifacts import Artifacts, Row, at
-from nextbar.report.formats import agreeing, book_name, counted, listed, number, p_value
+from nextbar.report.formats import agreeing, book_name, counted, number, p_value
 from nextbar.report.table import ASSET, BOOK, Column, Table
 from nextbar.report.verdict import Answer
 

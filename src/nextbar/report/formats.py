@@ -1,7 +1,7 @@
 """Numbers, times and lists as a reader would write them. Nothing here is escaped."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Any
 
@@ -83,14 +83,6 @@ def ahead(horizon: int | str) -> str:
 def book_name(name: str) -> str:
     """For a sentence: positions that name no book are in one called `book`."""
     return "the book" if name == "book" else name
-
-
-def listed(names: Iterable[str], most: int = 4) -> str:
-    """`a, b and c`, or `a, b, c and 7 more`."""
-    items = list(names)
-    if len(items) > most:
-        items[most - 1 :] = [f"{len(items) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def blend(weights: Mapping[str, float]) -> str:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from nextbar.core.words import listed
 from nextbar.data.findings import in_words
 from nextbar.data.horizon import Horizon
 from nextbar.report.artifacts import DECISIONS, Artifacts, Row, at
@@ -14,7 +15,6 @@ from nextbar.report.formats import (
     book_name,
     duration,
     instant,
-    listed,
     money,
     share,
 )

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from nextbar.core.words import listed
 from nextbar.models.common.model import Trained, Walk
 from nextbar.models.registry import base_model
 from nextbar.report.artifacts import Row
-from nextbar.report.formats import counted, gap, listed
+from nextbar.report.formats import counted, gap
 
 _LOSSES = {"pinball": "pinball loss", "mae": "MAE"}
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from nextbar.core.words import listed
 from nextbar.forecast.calibration import BEST
 from nextbar.report.artifacts import Row
-from nextbar.report.formats import counted, gap, listed
+from nextbar.report.formats import counted, gap
 
 Tone = Literal["void", "bad", "warn", "note", "good"]
 WORST_FIRST: tuple[Tone, ...] = ("void", "bad", "warn", "note", "good")
