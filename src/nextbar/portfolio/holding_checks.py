@@ -133,10 +133,10 @@ def _other_holidays(series: dict[str, Series], stated: set[str]) -> dict[str, st
     """
     last = max((own.time[-1] // DAY for own in series.values()), default=0)
     markets: dict[frozenset[int], list[str]] = {}
-    for asset, own in series.items():
-        if days := frozenset((own.time[own.time // DAY > last - _CALENDAR_DAYS] // DAY).tolist()):
+    for asset, bars in series.items():
+        if days := frozenset((bars.time[bars.time // DAY > last - _CALENDAR_DAYS] // DAY).tolist()):
             markets.setdefault(days, []).append(asset)
-    strangers = {}
+    strangers: dict[str, str] = {}
     for usual in sorted(markets, key=lambda days: -len(markets[days]))[:_MARKETS]:
         for own in markets:
             shared = range(max(min(own), min(usual)), min(max(own), max(usual)))
