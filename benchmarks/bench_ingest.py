@@ -5,18 +5,15 @@ Both sides are timed in CPU time, so neither gains from threads. Beside the rati
 that process's peak memory. `size` multiplies the tickers.
 """
 
-import resource
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import import_module
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks.timing import fastest, speedup, timed
+from benchmarks.timing import alone, fastest, speedup, timed
 from nextbar.data.readers.ingest import find_files, ingest
 from nextbar.data.readers.settings import IngestSettings
 
@@ -61,16 +58,10 @@ def with_polars(paths, sort):
     return frame.sort("symbol", maintain_order=True) if sort else frame
 
 
-def _first_read(reader, library):
-    import_module(library)
-    return timed(reader)[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
 def first_read(reader, library):
-    """The CPU seconds of one read in a new process, and its peak gigabytes, imports included."""
-    # A spawned process would inherit this one's peak.
-    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
-        return pool.submit(_first_read, reader, library).result()
+    """The CPU seconds of one read, once its library is imported."""
+    import_module(library)
+    return timed(reader)[0]
 
 
 def race(tables, sort=False):
@@ -91,8 +82,8 @@ def race(tables, sort=False):
         details = {"rows": len(read["ours"]), "files": len(paths)}
         read.clear()
         [details["polars_s"]] = fastest(bare, repeats=2)
-        details["first_s"], details["peak_gb"] = first_read(ours, "polars")
-        details["peer_first_s"], details["peer_peak_gb"] = first_read(peer, "pandas")
+        details["first_s"], details["peak_gb"] = alone(first_read, ours, "polars")
+        details["peer_first_s"], details["peer_peak_gb"] = alone(first_read, peer, "pandas")
     return speedup(*seconds, target=1, **details)
 
 

@@ -1,16 +1,11 @@
 """A book's risk against pymgarch's DCC, and at the size of a large fund."""
 
-import resource
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-
 import numpy as np
 import polars as pl
 from scipy import stats
 
 from benchmarks.markets import STOCKS, prepared_stocks, walk_garch
-from benchmarks.timing import fastest, speedup, timed
+from benchmarks.timing import alone, fastest, speedup, timed
 from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
 from nextbar.portfolio.assess import assess, assess_live
 from nextbar.portfolio.figures import FIGURES
@@ -81,16 +76,14 @@ def _large_book(positions, days):
     panel = panel_of(multivariate_t(2700, positions, 0.3))
     forecasts = forecasts_of(panel, days, (1, 10))
     held = read_positions({f"A{k}": 1e5 * (-1) ** (k % 3 == 0) for k in range(positions)})
-    start = time.process_time()
-    books = assess(held, forecasts, panel)
+    seconds, books = timed(assess, held, forecasts, panel)
     assert len(books.table) == 8 * days
-    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return seconds
 
 
 def bench_large_book(positions=500, days=1000):
     """Horizons 1 and 10, against limits of a minute and 2 GB. The memory includes the inputs."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        seconds, gigabytes = pool.submit(_large_book, positions, days).result()
+    seconds, gigabytes = alone(_large_book, positions, days)
     ratio = min(60 / seconds, 2 / gigabytes)
     return {"ratio": ratio, "target": 1, "ours_s": seconds, "peak_gb": gigabytes}
 

@@ -1,6 +1,9 @@
 """Timers shared by the benchmarks."""
 
+import resource
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 
 def fastest(*sides, repeats=5, clock=time.process_time):
@@ -35,3 +38,14 @@ def timed(work, *arguments):
     began = time.process_time()
     found = work(*arguments)
     return time.process_time() - began, found
+
+
+def alone(work, *arguments):
+    """What a call gives in a new process, and that process's peak gigabytes, imports included."""
+    # A spawned process would inherit this one's peak.
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+        return pool.submit(_with_peak, work, arguments).result()
+
+
+def _with_peak(work, arguments):
+    return work(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

@@ -36,6 +36,13 @@ def test_a_table_follows_a_changed_study(tmp_path):
     ]
 
 
+def test_a_verdict_in_its_own_column_stands_once(tmp_path):
+    (tmp_path / "timed_neuralforecast.csv").write_text(
+        "model,pinball_ratio,ratio_to_best,against_best,seconds,best_epoch,epochs\na,1,1,worse,,,\n"
+    )
+    assert rows("neuralforecast", tables=tmp_path) == ["| `a` | 1.0000 | 1.0000 | worse |  |  |  |"]
+
+
 def test_each_size_of_a_benchmark_has_its_row(tmp_path):
     raced = {"ratio": 2, "target": 1.5, "ours_s": 40, "peer_s": 80, "peak_gb": 2}
     raced |= {"release": {"peak_gb": 1}, "slowest_s": {"search search.msnet": 9, "audit": 11}}
