@@ -98,9 +98,9 @@ def _cell(formats: dict[str, str], rows: pl.DataFrame, figure: str) -> str:
     form = formats.get(figure) or _LAYOUT["figures"][figure][1]
     ends = (format(found[end], form) for end in (0, -1))
     text = " to ".join(dict.fromkeys(ends)).replace("-", "−")
-    test = f"{figure.removesuffix('_ratio')}_verdict"
-    decided = len(rows) == 1 and test in rows and rows[test][0] in ("better", "worse")
-    return f"{text}, {rows[test][0]}" if decided else text
+    test = figure.replace("_ratio", "_verdict")
+    tested = len(rows) == 1 and test != figure and test in rows
+    return f"{text}, {rows[test][0]}" if tested and rows[test][0] in ("better", "worse") else text
 
 
 def _title(column: str) -> str:

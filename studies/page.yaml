@@ -227,7 +227,7 @@ tables:
       hyperflow_tuned: [0.8947, 0.8934, 0.9156]
   hyperflow_3:
     study: hyperflow_conditions
-    where: model in ('naive', 'hyperflow')
+    where: model in ('har', 'hyperflow')
     by: [model]
     across: [volatility, f1]
   hyperflow_3_intraday:
@@ -249,7 +249,7 @@ tables:
       all hyperflow: [−3.25, −5.78, 94.4%]
   hyperflow_5:
     study: hyperflow_ablation
-    where: model <> 'garch'
+    where: model in ('har', 'hyperflow')
     by: [model, members]
     figures: [f1, auc, pinball_ratio]
     published:
@@ -268,7 +268,7 @@ tables:
       hyperflow tcn+mdn: [0.7794]
   hyperflow_6:
     study: hyperflow_isolation
-    where: model <> 'garch' and market <> 'all'
+    where: model in ('har', 'hyperflow') and market <> 'all'
     by: [model, members]
     across: [market, f1]
     published:
@@ -280,7 +280,7 @@ tables:
       hyperflow esn+tcn+mdn+hyper+dssm: [0.92 / 0.87 / 0.92]
   hyperflow_6_pinball:
     study: hyperflow_isolation
-    where: model <> 'garch' and market <> 'all'
+    where: model in ('har', 'hyperflow') and market <> 'all'
     by: [model, members]
     across: [market, pinball_ratio]
   hyperflow_7:
