@@ -5,18 +5,14 @@ are scored on the same test rows.
 """
 
 import logging
-import warnings
-from contextlib import contextmanager
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 import nextbar
 from benchmarks.markets import SPLIT, STOCKS, prepared_stocks, stock_bars, walk_garch
-from benchmarks.timing import fastest, speedup, timed
-from nextbar.core.parallel import serially
+from benchmarks.timing import fastest, quiet_and_serial, speedup, timed
 from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
 from nextbar.models.garch import process
 
@@ -31,12 +27,6 @@ HYPERFLOW_ALONE = {
     "search": {"hyperflow": OFF},
     "baselines": {},
 }
-
-
-@contextmanager
-def quiet_and_serial():
-    with serially(), threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        yield
 
 
 def folds(times, instants):

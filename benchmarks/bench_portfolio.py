@@ -5,7 +5,7 @@ import polars as pl
 from scipy import stats
 
 from benchmarks.markets import STOCKS, prepared_stocks, walk_garch
-from benchmarks.timing import alone, fastest, speedup, timed
+from benchmarks.timing import alone, fastest, quiet_and_serial, speedup, timed
 from nextbar.data.levels import LEVELS, QUANTILE_COLUMNS, SCORED, pinball
 from nextbar.portfolio.assess import assess, assess_live
 from nextbar.portfolio.figures import FIGURES
@@ -56,7 +56,8 @@ def bench_book(size=1):
         return table.filter(model="best").drop_nulls("actual").select(QUANTILE_COLUMNS).to_numpy()
 
     def scored(make, *arguments):
-        seconds, quantiles = timed(make, *arguments)
+        with quiet_and_serial():
+            seconds, quantiles = timed(make, *arguments)
         outcome = simple[first + 1 :] @ value
         return seconds, pinball(quantiles[:, SCORED], outcome, LEVELS[SCORED]).mean()
 

@@ -2,8 +2,21 @@
 
 import resource
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import get_context
+
+from threadpoolctl import threadpool_limits
+
+from nextbar.core.parallel import serially
+
+
+@contextmanager
+def quiet_and_serial():
+    """One thread for each library loaded so far. An idle one spins, which counts as CPU time."""
+    with serially(), threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def fastest(*sides, repeats=5, clock=time.process_time):
