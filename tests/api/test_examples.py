@@ -27,7 +27,10 @@ HERE, PIPELINE, FETCHING = (
 )
 BLOCKS = {
     "README.md": ["It is this suite, and CI's default run.", HERE, HERE],
-    "cluster.md": ["Its servers never exit. core/test_cluster.py starts its own."],
+    "cluster.md": [
+        "Its servers never exit. core/test_cluster.py starts its own.",
+        "It needs a GPU.",
+    ],
     "extending.md": [PIPELINE] * 2,
     "features.md": [HERE],
     "files.md": [HERE],

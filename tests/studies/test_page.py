@@ -46,6 +46,7 @@ def test_a_verdict_in_its_own_column_stands_once(tmp_path):
 def test_each_size_of_a_benchmark_has_its_row(tmp_path):
     raced = {"ratio": 2, "target": 1.5, "ours_s": 40, "peer_s": 80, "peak_gb": 2}
     raced |= {"release": {"peak_gb": 1}, "slowest_s": {"search search.msnet": 9, "audit": 11}}
+    raced |= {"ours_compiled_s": 30, "peer_compiled_s": 60}
     limited = {"ratio": 0.5, "target": 1, "seconds": 10, "budget_s": 5}
     results = {"one_file": raced, "one_file@10": raced | {"ratio": 1.4}, "predict_book@10": limited}
     (path := tmp_path / "results.json").write_text(json.dumps(results))
